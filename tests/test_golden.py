@@ -1,0 +1,53 @@
+"""The whole native page and JSON of two recorded nodes, against files that are kept in git.
+
+After an intended change, write them again with JOBMETER_RECORD=1 and read the diff.
+"""
+
+import itertools
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+from tests import recordings
+from tests.gpu.nodes import GpuNode
+from tests.pages import Page
+
+GOLDEN = Path(__file__).parent / "data/golden"
+
+
+@pytest.fixture(scope="module", params=["slurm-24.11.7-v2", "pbs-master-v1"])
+def recorded(request, tmp_path_factory):
+    node = GpuNode(tmp_path_factory.mktemp("golden"), None)
+    node.unpack(request.param)
+    node.load_driver()
+    if request.param in recordings.SLURM:
+        recordings.replay_hook(request.param, node.root)
+    return request.param, node
+
+
+def job_series(text):
+    """The agent's own series vary, and the order of jobs follows their directories' inodes."""
+    lines = [line for line in text.splitlines() if "hpc_job_" in line]
+    groups = itertools.groupby(lines, key=lambda line: line.startswith("#"))
+    return "".join(f"{line}\n" for _, group in groups for line in sorted(group))
+
+
+def golden(name, text):
+    if os.environ.get("JOBMETER_RECORD"):
+        (GOLDEN / name).write_text(text)
+    return (GOLDEN / name).read_text()
+
+
+def test_the_page(recorded):
+    name, node = recorded
+    text = job_series(node.page("--no-gpu.nvml").text)
+    assert text == golden(f"{name}.prom", text)
+    assert not Page(text).lint()
+
+
+def test_the_json(recorded):
+    name, node = recorded
+    text = json.dumps(list(node.jobs("--no-gpu.nvml").values()), indent=1, sort_keys=True) + "\n"
+    assert text == golden(f"{name}.json", text)
