@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
-CORE_SOURCES := setup.py $(wildcard csrc/*.[ch] src/jobmeter/*.pyx src/jobmeter/*.px[di])
+CORE_SOURCES := setup.py $(wildcard csrc/*.[ch] src/jobmeter/_native/*.pyx src/jobmeter/_native/*.px[di])
 sources = $(wildcard $(shell git ls-files --cached --others --exclude-standard $(1)))
 
 .PHONY: run dev test test-tools lint docs clean
@@ -29,7 +29,7 @@ docs: $(VENV)/.built
 	$(BIN)/python scripts/series_reference.py >docs/series.md
 
 clean:
-	rm -rf $(VENV) build dist src/*.egg-info src/jobmeter/*.so
+	rm -rf $(VENV) build dist src/*.egg-info src/jobmeter/_native/*.so
 
 $(BIN)/pip:
 	scripts/need --build $(PYTHON)
@@ -43,4 +43,4 @@ $(VENV)/.dev: $(VENV)/.built
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	touch $@
 
--include packaging/*.mk tests/*/*.mk benchmarks/*.mk
+-include packaging/*.mk tests/*/*.mk tests/*/*/*.mk benchmarks/*.mk

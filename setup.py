@@ -4,8 +4,8 @@ from Cython.Build import cythonize
 from setuptools import Extension, setup
 
 core = Extension(
-    "jobmeter._core",
-    sources=["src/jobmeter/_core.pyx", *sorted(glob("csrc/*.c"))],
+    "jobmeter._native.sampler",
+    sources=["src/jobmeter/_native/sampler.pyx", *sorted(glob("csrc/*.c"))],
     depends=sorted(glob("csrc/*.h")),
     include_dirs=["csrc"],
     define_macros=[("Py_LIMITED_API", "0x030A0000")],

@@ -11,8 +11,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from jobmeter.cluster.engines.slurm.jobs import SQUEUE_COLUMNS
-from jobmeter.cluster.engines.slurm.nodes import SINFO_COLUMNS
+from jobmeter.schedulers.slurm.cluster.jobs import SQUEUE_COLUMNS
+from jobmeter.schedulers.slurm.cluster.nodes import SINFO_COLUMNS
 
 RECORDED = Path(__file__).parents[1] / "tests/data/cluster"
 MARK = "echo >>marks"

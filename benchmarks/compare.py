@@ -21,8 +21,8 @@ from pathlib import Path
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.compat.nodes import pbs_attributes, pbs_job_file
-from tests.exporters import Exporter
-from tests.real_cgroups import JOINED, MOUNT, RealCgroups
+from tests.support.exporters import Exporter
+from tests.support.real_cgroups import JOINED, MOUNT, RealCgroups
 
 UNIFIED = (MOUNT / "cgroup.controllers").exists()
 UID = 1

@@ -22,7 +22,7 @@ import psutil
 
 from benchmarks.node import SCRAPE_INTERVAL, agent
 from benchmarks.real_jobs import RealJobs, real_jobs
-from tests.exporters import JOBMETER, Exporter
+from tests.support.exporters import JOBMETER, Exporter
 
 SLICE_SECONDS = 1
 BLOCK = bytes(1 << 16)

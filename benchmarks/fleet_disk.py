@@ -7,11 +7,11 @@ import urllib.parse
 from collections.abc import Iterator
 from pathlib import Path
 
-from tests.prometheus_server import Prometheus, run_prometheus
 from tests.simulation.fleet import Fleet
 from tests.simulation.history import RECEIVER_FLAGS, record_rules
 from tests.simulation.node import SimulatedNode
 from tests.simulation.remote_write import Recorder, write
+from tests.support.prometheus_server import Prometheus, run_prometheus
 
 _BLOCK = 2 * 3600
 _DAYS = _BLOCK / 86400

@@ -8,11 +8,11 @@ import time
 from collections.abc import AsyncIterator, Iterator
 from functools import partial
 
-from tests.pages import Page
-from tests.prometheus_server import Prometheus, run_prometheus
 from tests.simulation.fleet import Fleet
 from tests.simulation.history import RULES
 from tests.simulation.node import LINGER, SimulatedNode
+from tests.support.pages import Page
+from tests.support.prometheus_server import Prometheus, run_prometheus
 
 Figure = tuple[str, float]
 _MIB = 2**20

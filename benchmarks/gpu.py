@@ -12,9 +12,9 @@ from pathlib import Path
 
 from benchmarks.node import Figures, Floor, agent, floor_reader, measure_scrapes, measure_ticks
 from benchmarks.real_jobs import FIRST_ID, RealJobs, real_jobs
-from tests.gpu.nodes import UUIDS, Nvml, build_stand_in, write
-from tests.recordings import call_hook
-from tests.waiting import wait_for
+from tests.support.gpu_node import UUIDS, Nvml, build_stand_in, write
+from tests.support.recordings import call_hook
+from tests.support.waiting import wait_for
 
 CHANGES = 50
 

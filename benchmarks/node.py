@@ -18,8 +18,8 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.real_jobs import FIRST_ID, SHAPES, RealJobs, real_jobs
-from tests.exporters import JOBMETER, Exporter
-from tests.pages import Page
+from tests.support.exporters import JOBMETER, Exporter
+from tests.support.pages import Page
 
 Figures = dict[str, float]
 Floor = Callable[[list[Path], int], float]

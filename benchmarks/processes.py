@@ -18,12 +18,12 @@ from pathlib import Path
 import psutil
 
 from benchmarks.node import SCRAPE_INTERVAL, Figures, floor_reader
-from tests.exporters import JOBMETER, Exporter
-from tests.made_up_node import MadeUpNode, write
-from tests.pages import Page
-from tests.processes import workload
-from tests.processes.made_up import GridEngineJob
-from tests.waiting import wait_for
+from tests.collectors.processes import workload
+from tests.collectors.processes.made_up import GridEngineJob
+from tests.support.exporters import JOBMETER, Exporter
+from tests.support.made_up_node import MadeUpNode, write
+from tests.support.pages import Page
+from tests.support.waiting import wait_for
 
 SETTLING_SCRAPES = 4
 ASLEEP = "sleep 1d"

@@ -13,9 +13,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from tests.made_up_node import pbs_job_file, write
-from tests.real_cgroups import MOUNT, RealCgroups
-from tests.recordings import call_hook
+from tests.support.made_up_node import pbs_job_file, write
+from tests.support.real_cgroups import MOUNT, RealCgroups
+from tests.support.recordings import call_hook
 
 FIRST_ID = 1_000_000
 SHAPES = {

@@ -5,10 +5,10 @@ import sys
 
 sys.path.append(os.path.dirname(__file__))
 
-from jobmeter import _core
+from jobmeter._native import sampler
 
 # Before any thread or child exists: the launcher's capabilities go no further than this process.
-_core.drop_inheritable_capabilities()
+sampler.drop_inheritable_capabilities()
 
 from jobmeter.cli import main  # noqa: E402
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from jobmeter.export import agent_series, native
-from jobmeter.export.table import Family
+from jobmeter.model.series import Family
 
 _LABELS = {
     "gpu": ["gpu", "uuid", "gpu_instance"],

@@ -3,7 +3,9 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.c_programs import MEMORY_CHECKS, Builder
+from tests.support.c_programs import MEMORY_CHECKS, Builder
+from tests.support.made_up_node import MadeUpNode
+from tests.support.stepped_agent import StagedAgent
 
 settings.register_profile(
     "seeded",
@@ -33,3 +35,31 @@ def impatient_of_nss(patience, monkeypatch):
 @pytest.fixture(scope="session")
 def c_builder(tmp_path_factory):
     return Builder(tmp_path_factory.mktemp("c"), MEMORY_CHECKS)
+
+
+@pytest.fixture(params=["v1", "v2"])
+def node(request, tmp_path):
+    return MadeUpNode(tmp_path, request.param)
+
+
+@pytest.fixture
+def v1(tmp_path):
+    return MadeUpNode(tmp_path, "v1")
+
+
+@pytest.fixture
+def v2(tmp_path):
+    return MadeUpNode(tmp_path, "v2")
+
+
+@pytest.fixture
+def start():
+    started = []
+
+    def start(node, **settings):
+        started.append(StagedAgent(node, **settings))
+        return started[-1]
+
+    yield start
+    for staged in started:
+        staged.agent.stop()

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import pytest
 
-from tests import recordings
-from tests.gpu.nodes import GpuNode
-from tests.pages import Page
+from tests.support import recordings
+from tests.support.gpu_node import GpuNode
+from tests.support.pages import Page
 
 GOLDEN = Path(__file__).parent / "data/golden"
 

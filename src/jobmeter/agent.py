@@ -6,20 +6,20 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from jobmeter._core import Sampler
+from jobmeter._native.sampler import Sampler
+from jobmeter.base.findings import Finding
 from jobmeter.cgroup.hierarchies import Hierarchy
 from jobmeter.export import agent_series, native
 from jobmeter.export.json_jobs import JsonJobs
 from jobmeter.export.page import Page
 from jobmeter.export.plan import Plan, Sampling
-from jobmeter.export.table import Schema, View
-from jobmeter.findings import Finding
 from jobmeter.jobs.job import Job, JobObserver
-from jobmeter.jobs.life import Clock
-from jobmeter.jobs.roster import Roster
+from jobmeter.jobs.lifecycle import Clock
+from jobmeter.jobs.table import Roster
 from jobmeter.jobs.tracker import Tracker, Tracking
-from jobmeter.node import Node
-from jobmeter.schedulers.protocol import Scheduler
+from jobmeter.model.node import Node
+from jobmeter.model.series import PageEntry, Schema
+from jobmeter.schedulers.node_side import NodeSide
 
 NATIVE = Schema(
     (*native.JOB_FAMILIES, *native.GPU_FAMILIES, *native.STEP_FAMILIES), native.describe
@@ -54,7 +54,7 @@ class Service(JobObserver):
         return ()
 
 
-def _values_only(job: Job) -> Iterable[View]:
+def _values_only(job: Job) -> Iterable[PageEntry]:
     return (replace(view, labels=None) for view in native.describe(job))
 
 
@@ -68,7 +68,7 @@ class Agent:
         self,
         node: Node,
         hierarchies: Sequence[Hierarchy],
-        schedulers: Sequence[Scheduler],
+        schedulers: Sequence[NodeSide],
         sampling: Sampling,
         tracking: Tracking,
         schemas: Sequence[Schema] = (NATIVE,),

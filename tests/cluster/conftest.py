@@ -1,6 +1,6 @@
 import pytest
 
-from tests.cluster.sites import Site
+from tests.support.sites import Site
 
 
 @pytest.fixture

@@ -6,10 +6,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from jobmeter.cluster.ssh import SshRunner
-from jobmeter.schedulers import commands
-from jobmeter.schedulers.commands import CommandError, NotInstalled, Runner
-from tests.cluster.sites import SSH, wait_for_end
+from jobmeter.base import commands
+from jobmeter.base.commands import CommandError, NotInstalled, Runner
+from jobmeter.base.ssh import SshRunner
+from tests.support.sites import SSH, wait_for_end
 
 
 @pytest.mark.parametrize("waits", [True, False])

@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from tests.cluster.sites import SSH, jobmeter, serving
+from tests.support.sites import SSH, jobmeter, serving
 
 STATES = {"r": "running", "s": "suspended", **dict.fromkeys(("qw", "hqw", "Eqw"), "pending")}
 LONG_NAME = "gpu-h100-rack07-chassis01-node000036"

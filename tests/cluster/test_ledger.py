@@ -3,8 +3,8 @@
 import pytest
 
 from jobmeter.cluster.ledger import Ledger
-from jobmeter.cluster.model import Job
-from tests.cluster import stand_in
+from jobmeter.model.queue import QueuedJob
+from tests.support import scheduler_stand_in
 
 # Before any recorded job was submitted.
 START = 1798219400
@@ -30,7 +30,7 @@ def empty_the_queue(slurm):
 def test_a_job_in_both_lists_and_in_every_poll_counts_once(slurm, clock, accounting):
     if not accounting:
         (slurm.replies / "sacct.txt").unlink()
-    rows = stand_in.table(slurm.read("squeue-expanded.txt"), stand_in.SQUEUE)
+    rows = scheduler_stand_in.table(slurm.read("squeue-expanded.txt"), scheduler_stand_in.SQUEUE)
     waits = [int(r["StartTime"]) - int(r["SubmitTime"]) for r in rows if r["State"] != "PENDING"]
     monitor = slurm.monitor()
     for clock[0] in (START + 400, START + 430, START + 4000):
@@ -88,7 +88,7 @@ def test_days_without_a_history_fill_no_memory_and_count_nothing_twice():
     ledger.record(START, [], [])
     for hour in range(96):
         now = START + 3600 * hour
-        job = Job(str(hour), str(hour), "bob", "", "", ("batch",), "finished", now, now, now)
+        job = QueuedJob(str(hour), str(hour), "bob", "", "", ("batch",), "finished", now, now, now)
         job.outcome = "completed"
         jobs.append(job)
         ledger.record(now, [job], None)

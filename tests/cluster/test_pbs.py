@@ -5,9 +5,9 @@ from collections import Counter
 
 import pytest
 
-from jobmeter.schedulers.pbs_json import entries
-from jobmeter.units import pbs_size
-from tests.cluster.sites import DATA, PBS
+from jobmeter.schedulers.pbs.cluster.replies import entries
+from jobmeter.schedulers.pbs.units import pbs_size
+from tests.support.sites import DATA, PBS
 
 STATES = {"Q": "pending", "H": "pending", "W": "pending", "R": "running", "S": "suspended"}
 

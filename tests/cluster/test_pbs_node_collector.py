@@ -7,11 +7,11 @@ from concurrent.futures import Future, ThreadPoolExecutor
 import pytest
 from prometheus_client import generate_latest
 
-from jobmeter.errors import Health
-from jobmeter.export.own import own_registry
-from jobmeter.export.pbs_nodes import PbsNodeCollector
-from tests.cluster.sites import DATA, PBS, Series
-from tests.waiting import wait_for
+from jobmeter.base.health import Health
+from jobmeter.cluster.own_series import own_registry
+from jobmeter.compat.pbs_exporter.nodes import PbsNodeCollector
+from tests.support.sites import DATA, PBS, Series
+from tests.support.waiting import wait_for
 
 
 def scrape(timeout=120):
@@ -123,7 +123,7 @@ def test_simultaneous_scrapes_share_one_command(pbs, tmp_path, monkeypatch):
             waiting.append(self)
             return super().result()
 
-    monkeypatch.setattr("jobmeter.export.pbs_nodes.Future", Watched)
+    monkeypatch.setattr("jobmeter.compat.pbs_exporter.nodes.Future", Watched)
     with ThreadPoolExecutor(4) as pool:
         results = pool.map(lambda _: collector.text(), range(4))
         wait_for(lambda: len(waiting) == 3, "three scrapes to wait for the fourth", pause=0.02)

@@ -9,15 +9,16 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from jobmeter._core import RowMaker, labels, labels_of
-from jobmeter.cluster.engines.gridengine import markup
-from jobmeter.cluster.engines.pbs import jobs, nodes
-from jobmeter.cluster.engines.slurm import rows
+from jobmeter._native.cells import fields_of, moment, number, shared, text
+from jobmeter._native.replies import RowMaker
+from jobmeter._native.text import labels, labels_of
+from jobmeter.base.commands import CommandError, blocks
 from jobmeter.export.labels import render
-from jobmeter.schedulers.cells import fields_of, moment, number, shared, text
-from jobmeter.schedulers.commands import CommandError, blocks
-from jobmeter.schedulers.pbs_json import Listing, entries
-from tests.cluster.sites import DATA
+from jobmeter.schedulers.gridengine.cluster import markup
+from jobmeter.schedulers.pbs.cluster import jobs, nodes
+from jobmeter.schedulers.pbs.cluster.replies import Listing, entries
+from jobmeter.schedulers.slurm.cluster import rows
+from tests.support.sites import DATA
 
 many = settings(max_examples=200, suppress_health_check=[HealthCheck.too_slow])
 sizes = st.sampled_from([1, 3, 17, 4096])

@@ -7,9 +7,9 @@ import pytest
 from ruamel.yaml import YAML
 
 from jobmeter.cli.main import main
-from tests.cluster import stand_in
-from tests.cluster.sites import jobmeter, serving
-from tests.prometheus_server import run_prometheus
+from tests.support import scheduler_stand_in
+from tests.support.prometheus_server import run_prometheus
+from tests.support.sites import jobmeter, serving
 
 CONTROLLER = "--slurm.controller=ctl.example.org:6817"
 OPS = "--format=ops-agent"
@@ -112,7 +112,7 @@ def targets(job):
 def test_every_node_once_cluster_mode_and_the_controller(slurm, run, check, form):
     text = run(form, CONTROLLER, "--cluster.address=head:9341")
     nodes, cluster, *controller = check(text).values()
-    rows = stand_in.table(slurm.read("sinfo.txt"), stand_in.SINFO)
+    rows = scheduler_stand_in.table(slurm.read("sinfo.txt"), scheduler_stand_in.SINFO)
     names = {row["NodeList"] for row in rows if row["StateLong"] != "future"}
     assert targets(nodes) == [f"{name}:9307" for name in sorted(names)]
     assert targets(cluster) == ["head:9341"]

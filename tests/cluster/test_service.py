@@ -5,8 +5,8 @@ import os
 
 import pytest
 
-from tests.cluster.sites import SSH, Series, jobmeter, serving, wait_for_end
-from tests.waiting import wait_for
+from tests.support.sites import SSH, Series, jobmeter, serving, wait_for_end
+from tests.support.waiting import wait_for
 
 FAILURES = {
     "an error": 'echo "slurm_load_jobs error: Unable to contact slurm controller" >&2; exit 1',
@@ -89,7 +89,7 @@ def test_without_nodes_discovery_fails_and_so_keeps_its_targets(slurm):
 
 
 def test_endless_output_is_cut_off(slurm, monkeypatch):
-    monkeypatch.setattr("jobmeter.schedulers.commands.MOST_OUTPUT_BYTES", 1 << 20)
+    monkeypatch.setattr("jobmeter.base.commands.MOST_OUTPUT_BYTES", 1 << 20)
     slurm.script("squeue", "cat /dev/zero")
     assert slurm.monitor().poll().failing() == {"jobs"}
 

@@ -5,16 +5,18 @@ from collections import Counter
 
 import pytest
 
-from jobmeter.cluster.engines.slurm.resources import count_gpus, parse_tres
-from tests.cluster import stand_in
-from tests.cluster.sites import SLURM, jobmeter
+from jobmeter.schedulers.slurm.cluster.resources import count_gpus, parse_tres
+from tests.support import scheduler_stand_in
+from tests.support.sites import SLURM, jobmeter
 
 MIB = 2**20
 SEP = "\x1f"
 
 
 def set_job(site, jobid, **columns):
-    rows = stand_in.table(site.read("squeue.txt"), stand_in.SQUEUE, SEP, f"{SEP}\n")
+    rows = scheduler_stand_in.table(
+        site.read("squeue.txt"), scheduler_stand_in.SQUEUE, SEP, f"{SEP}\n"
+    )
     next(row for row in rows if row["JobID"] == jobid).update(columns)
     site.write("squeue.txt", "".join(SEP.join(row.values()) + f"{SEP}\n" for row in rows))
 
@@ -25,7 +27,7 @@ def test_counts_equal_slurms_own(site, recording):
     assert not page.failing()
     assert page.total("jobmeter_errors_total") == 0
 
-    tasks = stand_in.table(site.read("squeue-expanded.txt"), stand_in.SQUEUE)
+    tasks = scheduler_stand_in.table(site.read("squeue-expanded.txt"), scheduler_stand_in.SQUEUE)
     for state in ("pending", "running"):
         queues = [row["Partition"].split(",")[0] for row in tasks if row["State"] == state.upper()]
         assert page.by("queue", "hpc_queue_jobs", state=state) == Counter(queues)

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from tests.cluster.sites import DATA, SLURM, Series
+from tests.support.sites import DATA, SLURM, Series
 
 PAGES = ("jobs", "nodes", "partitions", "scheduler", "jobs-users-accts")
 WITH_PAGES = [name for name in SLURM if (DATA / name / "metrics-jobs.txt").exists()]

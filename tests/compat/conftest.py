@@ -2,7 +2,8 @@ import time
 
 import pytest
 
-from tests.compat.nodes import Node, Stepped
+from tests.compat.nodes import Node
+from tests.support.stepped_agent import Stepped
 
 
 @pytest.fixture

@@ -6,8 +6,7 @@ import sys
 import time
 from pathlib import Path
 
-from jobmeter.cli import main, node_flags
-from tests.pages import Page, read_once
+from tests.support.pages import read_once
 
 MIB = 1 << 20
 V1_UNLIMITED = 9223372036854771712
@@ -163,16 +162,3 @@ class Node:
         if self.version == "v2":
             return ""
         return self.cpuacct if controller in ("cpuacct", "cgroup", "tasks") else controller
-
-
-class Stepped:
-    """An agent in this process, which looks at the node when a page is asked for."""
-
-    def __init__(self, rootfs, *flags):
-        parsed = main.build_parser(None).parse_args([f"--path.rootfs={rootfs}", *flags])
-        self.agent = node_flags.build_agent(parsed)
-
-    def page(self):
-        self.agent.sampler.read()
-        self.agent.tracker.step()
-        return Page(self.agent.metrics())

@@ -5,9 +5,9 @@ import re
 
 import pytest
 
-from tests import recordings
 from tests.compat.nodes import MIB, write
-from tests.pages import read_once
+from tests.support import recordings
+from tests.support.pages import read_once
 
 SCHEMA = "cgroup_exporter"
 FLAG = f"--metrics.schema={SCHEMA}"

@@ -8,11 +8,11 @@ import subprocess
 import pytest
 
 from jobmeter.cli import agent, main
-from tests.cluster.sites import Site
 from tests.compat.nodes import MIB, command, write
-from tests.exporters import Exporter, free_port
-from tests.pages import Page, jobmeter
-from tests.waiting import wait_for
+from tests.support.exporters import Exporter, free_port
+from tests.support.pages import Page, jobmeter
+from tests.support.sites import Site
+from tests.support.waiting import wait_for
 
 PROGRAMS = ("pbs_exporter", "cgroup_exporter")
 HEAD_NODE = ("--node.enabled", "--no-cgroup.enabled", "--no-job.enabled")

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from jobmeter.jobs.job import Gpu
+from jobmeter.model.gpus import Gpu
 from tests.compat.nodes import MIB, V1_UNLIMITED, write
 
 SCHEMA = "jobstats"

@@ -7,9 +7,9 @@ from contextlib import ExitStack
 import pytest
 
 from tests.compat.nodes import MIB, command
-from tests.exporters import Exporter
-from tests.gpu.nodes import GIB, MINORS, SCOPE, GpuNode, build_stand_in
-from tests.prometheus_server import run_prometheus
+from tests.support.exporters import Exporter
+from tests.support.gpu_node import GIB, MINORS, SCOPE, GpuNode, build_stand_in
+from tests.support.prometheus_server import run_prometheus
 
 JOB = "cluster='lab',jobid='42'"
 WHOLE = f"{{{JOB},step='',task=''}}"

@@ -11,7 +11,7 @@ import time
 
 import pytest
 
-from jobmeter.cgroup.notices import Notices
+from jobmeter.cgroup.inotify import Inotify
 from tests.compat.nodes import MIB, V1_UNLIMITED, Node, write
 
 SCHEMA = "pbs_exporter"
@@ -291,7 +291,7 @@ def test_fault_23_a_directory_that_hangs_holds_up_no_scrape(v1, stepped, pass_ti
 def test_fault_24_a_job_whose_notices_were_lost(v1, stepped, pass_time, monkeypatch):
     v1.pbs_job()
     agent = stepped(v1, FLAG)
-    monkeypatch.setattr(Notices, "deliver", lambda _: True)
+    monkeypatch.setattr(Inotify, "deliver", lambda _: True)
     v1.pbs_job("8")
     assert jobids(agent.page(), "pbs_job_info") == ["7"]
     pass_time(61)

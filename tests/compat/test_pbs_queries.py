@@ -12,12 +12,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests import recordings
-from tests.cluster.sites import Site
 from tests.compat.nodes import MIB, Node, command
-from tests.exporters import Exporter
-from tests.prometheus_server import run_prometheus
-from tests.waiting import wait_for
+from tests.support import recordings
+from tests.support.exporters import Exporter
+from tests.support.prometheus_server import run_prometheus
+from tests.support.sites import Site
+from tests.support.waiting import wait_for
 
 MASTER = "pbs-master-v1"
 JOBS = {job["job_id"].partition(".")[0]: job for job in recordings.truth(MASTER)["jobs"]}

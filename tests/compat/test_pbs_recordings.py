@@ -6,9 +6,9 @@ from collections import Counter
 
 import pytest
 
-from tests import recordings
-from tests.cluster.sites import Site
-from tests.pages import Page, read_once
+from tests.support import recordings
+from tests.support.pages import Page, read_once
+from tests.support.sites import Site
 
 MASTER = "pbs-master-v1"
 SCHEMA = "--metrics.schema=pbs_exporter"

@@ -5,8 +5,8 @@ import os
 import pytest
 
 from tests.compat.nodes import MIB, write
-from tests.pages import jobmeter
-from tests.waiting import wait_for
+from tests.support.pages import jobmeter
+from tests.support.waiting import wait_for
 
 FIELDS = {
     "state": 4,

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from tests import real_cgroups
 from tests.endurance.site import Site
-from tests.exporters import JOBMETER, Exporter
+from tests.support import real_cgroups
+from tests.support.exporters import JOBMETER, Exporter
 
 
 def pytest_addoption(parser):

@@ -10,8 +10,8 @@ import time
 from pathlib import Path
 from urllib.request import Request, urlopen
 
-from tests.made_up_node import PBS_JOBS, pbs_job_file, write
-from tests.pages import Page
+from tests.support.made_up_node import PBS_JOBS, pbs_job_file, write
+from tests.support.pages import Page
 
 DOZE = ["tail", "-f", "-s0.2", f"--pid={os.getpid()}", os.devnull]
 _LABEL = rb'[a-z_]+="(?:[^"\\\n]|\\["\\n])*"'

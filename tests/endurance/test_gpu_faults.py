@@ -7,9 +7,9 @@ import pytest
 
 from tests.endurance.site import Scraper
 from tests.endurance.test_faults import is_measured, success
-from tests.gpu.nodes import UUIDS, Nvml, build_stand_in, held
-from tests.made_up_node import write
-from tests.waiting import wait_for
+from tests.support.gpu_node import UUIDS, Nvml, build_stand_in, held
+from tests.support.made_up_node import write
+from tests.support.waiting import wait_for
 
 
 @pytest.fixture

@@ -7,8 +7,8 @@ import time
 import pytest
 
 from tests.endurance.site import Scraper
-from tests.made_up_node import pbs_job_file, write
-from tests.waiting import wait_for
+from tests.support.made_up_node import pbs_job_file, write
+from tests.support.waiting import wait_for
 
 BYSTANDER, OWNER = 1, 2
 MOST_MIB, MOST_SECONDS = 64, 2

@@ -5,8 +5,8 @@ import subprocess
 from collections import deque
 
 from tests.endurance.site import DOZE, Scraper, watches
-from tests.made_up_node import PBS_JOBS
-from tests.waiting import wait_for
+from tests.support.made_up_node import PBS_JOBS
+from tests.support.waiting import wait_for
 
 WAVE, LIVE_WAVES, CHECKS = 50, 4, 10
 CONTROLLERS = ("cpuacct", "memory")

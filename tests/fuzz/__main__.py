@@ -7,8 +7,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.c_programs import MEMORY_CHECKS, Builder
 from tests.fuzz import targets
+from tests.support.c_programs import MEMORY_CHECKS, Builder
 
 ALL = [f"c/{n}" for n in targets.C_TARGETS] + [f"python/{n}" for n in targets.PYTHON_TARGETS]
 LIMITS = ["-timeout=10", "-rss_limit_mb=1024", "-max_len=8192", "-print_final_stats=1"]

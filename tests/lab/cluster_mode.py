@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from tests.cluster.sites import serving
+from tests.support.sites import serving
 
 
 @contextmanager

@@ -4,7 +4,7 @@ import pytest
 
 from tests.lab.install import install_jobmeter
 from tests.lab.machine import Machine, boot
-from tests.prometheus_server import run_prometheus, scrape_job
+from tests.support.prometheus_server import run_prometheus, scrape_job
 
 
 def pytest_generate_tests(metafunc):

@@ -5,9 +5,9 @@ import shlex
 from collections import defaultdict
 from xml.etree import ElementTree
 
+from tests.collectors.processes import workload
 from tests.lab.machine import SCRIPTS
-from tests.processes import workload
-from tests.waiting import wait_for
+from tests.support.waiting import wait_for
 
 REPORTS = "/tmp/reports"
 # Debian's wrappers around the commands take seconds under emulation.

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from jobmeter.schedulers.slurm.diagnosis import HOOK_LINE
-from tests.waiting import wait_for
+from tests.support.waiting import wait_for
 
 AGENT_PORT = 9307
 CLUSTER_PORT = 9341

@@ -14,9 +14,9 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from tests.exporters import free_port
 from tests.lab.guest import AGENT_PORT, CLUSTER_PORT, PAUSE, Guest
-from tests.waiting import wait_for
+from tests.support.exporters import free_port
+from tests.support.waiting import wait_for
 
 ROOT = Path(__file__).parents[2]
 SCRIPTS = Path(__file__).parent / "scripts"

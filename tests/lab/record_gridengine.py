@@ -3,7 +3,7 @@
 import json
 import lzma
 
-from tests.recordings import GRID_ENGINE, NODES
+from tests.support.recordings import GRID_ENGINE, NODES
 
 # Files under /proc report no size, so tar would leave them empty.
 FREEZE = """

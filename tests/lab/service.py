@@ -4,8 +4,8 @@ import re
 
 from tests.lab.guest import PAUSE
 from tests.packages.scratch import DAC_READ_SEARCH, capabilities, holding
-from tests.pages import Page
-from tests.waiting import wait_for
+from tests.support.pages import Page
+from tests.support.waiting import wait_for
 
 
 def main_pid(node, unit="jobmeter"):

@@ -5,9 +5,9 @@ from collections import Counter
 
 import pytest
 
-from tests.cluster.sites import jobmeter
 from tests.lab import gridengine_cluster as cell
 from tests.lab.cluster_mode import next_poll, over_ssh, watching
+from tests.support.sites import jobmeter
 
 MACHINES = [cell.MACHINE]
 STATES = {"r": "running", "s": "suspended", **dict.fromkeys(("qw", "hqw", "Eqw"), "pending")}

@@ -4,9 +4,9 @@ import time
 
 import pytest
 
-from tests.cluster.sites import jobmeter
 from tests.lab.cluster_mode import next_poll, over_ssh, watching
 from tests.lab.machine import Machine
+from tests.support.sites import jobmeter
 
 MACHINES = [Machine("bookworm", "v1"), Machine("trixie", "v2")]
 LONG_NAME = "gpu-h100-rack07-chassis01-node000036"

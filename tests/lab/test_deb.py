@@ -5,8 +5,6 @@ import subprocess
 import pytest
 
 from jobmeter.schedulers.slurm.diagnosis import HOOK_LINE
-from tests import recordings
-from tests.gpu import nodes as gpus
 from tests.lab.guest import CLUSTER_PORT, PAUSE
 from tests.lab.machine import Machine
 from tests.lab.service import assert_runs_as, assert_serves, main_pid, served
@@ -17,7 +15,9 @@ from tests.packages.scratch import (
     output,
     package,
 )
-from tests.waiting import wait_for
+from tests.support import gpu_node as gpus
+from tests.support import recordings
+from tests.support.waiting import wait_for
 
 MACHINES = [Machine("bookworm", "v1"), Machine("trixie", "v2")]
 

@@ -16,5 +16,5 @@ def test_a_job_runs_as_its_user_in_the_named_hierarchy(guest):
 
 
 def test_the_working_tree_is_installed(guest):
-    where = guest.run("python3 -c 'import jobmeter.export.http as m; print(m.__file__)'")
+    where = guest.run("python3 -c 'import jobmeter.web.server as m; print(m.__file__)'")
     assert where.startswith("/usr/local/lib/")

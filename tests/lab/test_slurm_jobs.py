@@ -6,8 +6,8 @@ import pytest
 
 from tests.lab.guest import PAUSE
 from tests.lab.machine import Machine
-from tests.prometheus_server import run_prometheus, scrape_job
-from tests.waiting import wait_for
+from tests.support.prometheus_server import run_prometheus, scrape_job
+from tests.support.waiting import wait_for
 
 MACHINES = [Machine(suite, cgroups) for suite in ("bookworm", "trixie") for cgroups in ("v1", "v2")]
 

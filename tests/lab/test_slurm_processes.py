@@ -4,10 +4,10 @@ import re
 
 import pytest
 
+from tests.collectors.processes import workload
 from tests.lab.machine import Machine
-from tests.pages import Page
-from tests.processes import workload
-from tests.waiting import wait_for
+from tests.support.pages import Page
+from tests.support.waiting import wait_for
 
 MACHINES = [Machine("bookworm", "v1"), Machine("trixie", "v2")]
 

@@ -7,7 +7,7 @@ import shlex
 import pytest
 
 from tests.lab.machine import Machine
-from tests.pages import jobmeter
+from tests.support.pages import jobmeter
 
 MACHINES = [Machine("bookworm", "v1"), Machine("trixie", "v2")]
 MIB = 2**20

@@ -9,7 +9,6 @@ from contextlib import contextmanager
 
 import pytest
 
-from tests import recordings
 from tests.packages.scratch import (
     DAC_READ_SEARCH,
     LAUNCHER,
@@ -19,6 +18,7 @@ from tests.packages.scratch import (
     output,
     serving,
 )
+from tests.support import recordings
 
 NODE = "pbs-23.06.06-v1"
 ROOTFS = "--path.rootfs=/node"

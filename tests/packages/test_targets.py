@@ -9,7 +9,6 @@ import urllib.request
 
 import pytest
 
-from tests import recordings
 from tests.packages.scratch import (
     DAC_READ_SEARCH,
     LAUNCHER,
@@ -20,6 +19,7 @@ from tests.packages.scratch import (
     output,
     serving,
 )
+from tests.support import recordings
 
 TARGETS = runpy.run_path(str(PACKAGING / "scripts/targets.py"))
 GLIBC = TARGETS["GLIBC"]

@@ -5,7 +5,7 @@ import math
 import random
 from dataclasses import dataclass, field
 
-from jobmeter.schedulers.protocol import Facts
+from jobmeter.model.facts import Facts
 from tests.simulation.node import GIB, Script, at_age
 
 HOUR = 3600

@@ -3,7 +3,7 @@
 import math
 import random
 
-from jobmeter.schedulers.protocol import Facts
+from jobmeter.model.facts import Facts
 from tests.simulation.node import GIB, Script
 
 # Of every ten nodes: how many jobs each holds at once, and the GPUs of each job.

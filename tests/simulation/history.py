@@ -6,15 +6,15 @@ from pathlib import Path
 
 from ruamel.yaml import YAML
 
-from jobmeter.cluster import model
+from jobmeter.cluster import series
 from jobmeter.cluster.ledger import Ledger
-from jobmeter.cluster.pages import native
-from jobmeter.cluster.pages.text import Page
+from jobmeter.cluster.page_writer import PageWriter
 from jobmeter.cluster.poll import Snapshot
-from tests.prometheus_server import run_prometheus
+from jobmeter.model import queue
 from tests.simulation import day as plan
 from tests.simulation.node import GIB, SimulatedNode
 from tests.simulation.remote_write import Recorder, write
+from tests.support.prometheus_server import run_prometheus
 
 RULES = Path(__file__).parents[2] / "packaging/rules"
 SCRAPE_INTERVAL = 60
@@ -75,10 +75,10 @@ def _poll_cluster(day, scheduler, nodes):
             job.memory_bytes += script.facts.memory_requested
         listed = list(jobs.values())
         ledger.record(now, listed, [])
-        inventory = model.Inventory([_node(name, near, now) for name in nodes], queues)
-        statistics = model.Statistics({"cycle_last_seconds": {"main": 0.02, "backfill": 0.4}})
+        inventory = queue.ClusterInventory([_node(name, near, now) for name in nodes], queues)
+        statistics = queue.Statistics({"cycle_last_seconds": {"main": 0.02, "backfill": 0.4}})
         snapshot = Snapshot(now, ledger, scheduler, "1.0", listed, [], inventory, statistics)
-        native.render(page := Page(), snapshot)
+        series.render(page := PageWriter(), snapshot)
         recorder.scrape(now, bytes(page))
     return recorder
 
@@ -88,7 +88,7 @@ def _queue_job(script, now):
     shown = _DISPLAYED.get(script.jobid, script.jobid)
     if facts.array_index and facts.user != "mallory":
         shown = f"{facts.array_id}_{facts.array_index}"
-    job = model.Job(
+    job = queue.QueuedJob(
         *(script.jobid, shown, facts.user, facts.account, facts.name, (facts.queue,), "pending"),
         submitted=int(script.start - _WAIT),
         run=facts.run,
@@ -105,8 +105,8 @@ def _queue_job(script, now):
 def _node(name, near, now):
     live = [script for node, script in near if node == name and script.start <= now < script.end]
     cpus = sum(script.facts.cpus for script in live)
-    return model.Node(
-        *(name, model.load_state(64, cpus), ["batch", "gpu"], 64, 2, 256 * GIB, cpus),
+    return queue.ClusterNode(
+        *(name, queue.load_state(64, cpus), ["batch", "gpu"], 64, 2, 256 * GIB, cpus),
         allocated_gpus=sum(len(script.gpus) for script in live),
         allocated_memory_bytes=sum(script.facts.memory_requested for script in live),
     )

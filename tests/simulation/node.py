@@ -3,16 +3,17 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-from jobmeter._core import Meter, Sampler
-from jobmeter.cgroup import files
-from jobmeter.errors import Health
+from jobmeter._native.sampler import Meter, Sampler
+from jobmeter.base.health import Health
+from jobmeter.cgroup import readings
 from jobmeter.export import agent_series, native
 from jobmeter.export.json_jobs import JsonJobs
 from jobmeter.export.page import Page
 from jobmeter.export.plan import Plan, Sampling
-from jobmeter.export.table import Schema
-from jobmeter.jobs.job import Gpu, Job
-from jobmeter.schedulers.protocol import Facts
+from jobmeter.jobs.job import Job
+from jobmeter.model.facts import Facts
+from jobmeter.model.gpus import Gpu
+from jobmeter.model.series import Schema
 
 GIB = 2**30
 LINGER = 120
@@ -79,25 +80,25 @@ class _Running:
             anon = limit
         cache = min(script.cache, script.cache * age / 600, max(0, limit - anon))
         kills = sum(at is not None and age >= at for at in (script.spike_at, script.killed_at))
-        readings = {
-            files.CPU_USAGE: self._cpu * 1e9,
-            files.CPU_USER: self._cpu * 0.97e9,
-            files.CPU_SYSTEM: self._cpu * 0.03e9,
-            files.CPU_THROTTLED: 0,
-            files.MEMORY_USAGE: anon + cache,
-            files.MEMORY_ANON: anon,
-            files.MEMORY_SHMEM: 0,
-            files.MEMORY_FILE: cache,
-            files.MEMORY_INACTIVE_FILE: cache,
-            files.MEMORY_SWAP: 0,
-            files.MAJOR_FAULTS: age * 50 * script.stalls.get(("memory", "full"), 0.001),
-            files.OOM_KILLS: kills,
-            files.PROCESSES: script.processes,
-            files.THREADS: max(script.processes, at_age(script.cores, age)),
-            **{r: script.stalls.get(key, 0.001) * age * 1e9 for key, r in files.STALLS.items()},
-            **({files.MEMORY_LIMIT: limit} if script.limited else {}),
+        values = {
+            readings.CPU_USAGE: self._cpu * 1e9,
+            readings.CPU_USER: self._cpu * 0.97e9,
+            readings.CPU_SYSTEM: self._cpu * 0.03e9,
+            readings.CPU_THROTTLED: 0,
+            readings.MEMORY_USAGE: anon + cache,
+            readings.MEMORY_ANON: anon,
+            readings.MEMORY_SHMEM: 0,
+            readings.MEMORY_FILE: cache,
+            readings.MEMORY_INACTIVE_FILE: cache,
+            readings.MEMORY_SWAP: 0,
+            readings.MAJOR_FAULTS: age * 50 * script.stalls.get(("memory", "full"), 0.001),
+            readings.OOM_KILLS: kills,
+            readings.PROCESSES: script.processes,
+            readings.THREADS: max(script.processes, at_age(script.cores, age)),
+            **{r: script.stalls.get(key, 0.001) * age * 1e9 for key, r in readings.STALLS.items()},
+            **({readings.MEMORY_LIMIT: limit} if script.limited else {}),
         }
-        self.job.meter.push({key: int(value) for key, value in readings.items()}, sample=True)
+        self.job.meter.push({key: int(value) for key, value in values.items()}, sample=True)
         uses = [at_age(use, age) for use in script.gpus]
         self.job.gpus = tuple(
             Gpu(

@@ -9,10 +9,10 @@ import trustme
 
 from jobmeter.cli.main import main
 from jobmeter.views.client import Client
-from tests.exporters import JOBMETER, Exporter
 from tests.simulation.history import simulated_day
+from tests.support.exporters import JOBMETER, Exporter
+from tests.support.waiting import wait_for
 from tests.views.staged import CLIENT_FILE, PASSWORD, StagedNode
-from tests.waiting import wait_for
 
 
 @pytest.fixture(scope="session")

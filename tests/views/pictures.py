@@ -16,11 +16,11 @@ from rich.terminal_theme import TerminalTheme
 from rich.text import Text
 
 from jobmeter.views.page import respond
-from tests.exporters import JOBMETER
-from tests.pages import jobmeter
 from tests.simulation.day import HOUR, Day
 from tests.simulation.history import simulated_day
 from tests.simulation.node import GIB, SimulatedNode
+from tests.support.exporters import JOBMETER
+from tests.support.pages import jobmeter
 from tests.views.browser import chromium
 from tests.views.tmux import Terminal
 

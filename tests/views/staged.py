@@ -1,7 +1,7 @@
 """A Slurm node of plain files with three jobs, one of them named to do harm."""
 
-from tests.made_up_node import MIB, MadeUpNode
 from tests.simulation.day import HOSTILE_NAME
+from tests.support.made_up_node import MIB, MadeUpNode
 
 PASSWORD = "007"  # text, though YAML would take it for a number
 CLIENT_FILE = f"""\

@@ -5,7 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.made_up_node import MIB
+from tests.support.made_up_node import MIB
 from tests.views.browser import chromium
 from tests.views.staged import PASSWORD
 

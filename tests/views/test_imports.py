@@ -1,6 +1,6 @@
 import re
 
-from tests.exporters import JOBMETER, Exporter
+from tests.support.exporters import JOBMETER, Exporter
 
 OF_VIEWS = re.compile(r"\| +(jobmeter\.views|jinja2|tabulate|wcwidth|curses|ruamel\.yaml)$", re.M)
 

@@ -6,11 +6,11 @@ from datetime import datetime, timezone
 import pytest
 from pytest import approx
 
-from tests.prometheus_server import run_prometheus
 from tests.simulation.day import HOSTILE_NAME, HOUR, SPIKE, Day, plan_day
 from tests.simulation.history import RECEIVER_FLAGS
 from tests.simulation.node import GIB, SimulatedNode
 from tests.simulation.remote_write import Recorder, write
+from tests.support.prometheus_server import run_prometheus
 
 CASES = plan_day(0).cases
 

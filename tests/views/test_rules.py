@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from jobmeter.cli.flags import positive_duration
+from jobmeter.base.flags import positive_duration
 from tests.simulation.history import RULES, evaluate, rules
 
 CASES = Path(__file__).with_name("rules.yml")

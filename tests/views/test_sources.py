@@ -6,12 +6,12 @@ import time
 
 import pytest
 
-from tests.exporters import JOBMETER, Exporter
-from tests.made_up_node import MIB
-from tests.prometheus_server import start_prometheus
+from tests.support.exporters import JOBMETER, Exporter
+from tests.support.made_up_node import MIB
+from tests.support.prometheus_server import start_prometheus
+from tests.support.waiting import wait_for
 from tests.views.staged import CLIENT_FILE as CONFIG
 from tests.views.staged import PASSWORD
-from tests.waiting import wait_for
 
 
 def test_an_agent_tells_the_spike_that_killed_a_job(node, agent, command):

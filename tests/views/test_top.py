@@ -9,14 +9,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from wcwidth import wcswidth
 
-from jobmeter.views.share import from_json
+from jobmeter.views.node_usage import from_json
 from jobmeter.views.top import cells, screen
 from jobmeter.views.top.state import State
-from tests.exporters import JOBMETER
-from tests.made_up_node import MIB
-from tests.pages import jobmeter
 from tests.simulation.day import HOUR, plan_day
 from tests.simulation.node import SimulatedNode
+from tests.support.exporters import JOBMETER
+from tests.support.made_up_node import MIB
+from tests.support.pages import jobmeter
 from tests.views.tmux import Terminal
 
 TOP = [*JOBMETER, "top", "--refresh=200ms"]

@@ -6,7 +6,7 @@ import shlex
 import subprocess
 import tempfile
 
-from tests.waiting import wait_for
+from tests.support.waiting import wait_for
 
 
 class Terminal(contextlib.AbstractContextManager):

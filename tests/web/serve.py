@@ -7,10 +7,9 @@ import sys
 import time
 from pathlib import Path
 
-from jobmeter import logs
-from jobmeter.export import http
-from jobmeter.export.http import METRICS_TYPE, Response, Server
-from jobmeter.export.web import connection, router
+from jobmeter.base import logs
+from jobmeter.web import connection, router, server
+from jobmeter.web.server import METRICS_TYPE, Response, Server
 
 PAGE = b"".join(b'sample{number="%d"} %d\n' % (number, number) for number in range(2000))
 
@@ -46,7 +45,7 @@ if __name__ == "__main__":
     flags = parser.parse_args()
     logs.configure("info", "logfmt")
     # No limit passes on a slow machine, unless a test asks for it.
-    connection.REQUEST_SECONDS, http.GRACE_SECONDS = 100, flags.grace_seconds
+    connection.REQUEST_SECONDS, server.GRACE_SECONDS = 100, flags.grace_seconds
     router.QUEUE_SECONDS = 0.1
     server = Server(("127.0.0.1", 0), flags.config)
     print(server.url, flush=True)

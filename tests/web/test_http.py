@@ -8,10 +8,10 @@ from contextlib import suppress
 
 import pytest
 
-from jobmeter.errors import UserError
-from jobmeter.export.http import Server
-from jobmeter.export.web.router import MOST_CALLS, accepts_gzip
-from tests.waiting import wait_for
+from jobmeter.base.errors import UserError
+from jobmeter.web.router import MOST_CALLS, accepts_gzip
+from jobmeter.web.server import Server
+from tests.support.waiting import wait_for
 from tests.web.serve import PAGE
 
 

@@ -6,13 +6,13 @@ import bcrypt
 import pytest
 import trustme
 
-from jobmeter.errors import UserError
-from jobmeter.export.web.config import read_config
-from jobmeter.export.web.guard import Guard
-from jobmeter.export.web.messages import Response
-from jobmeter.export.web.passwords import Passwords
-from tests.prometheus_server import run_prometheus, scrape_job
-from tests.waiting import wait_for
+from jobmeter.base.errors import UserError
+from jobmeter.web.config import read_config
+from jobmeter.web.guard import Guard
+from jobmeter.web.messages import Response
+from jobmeter.web.passwords import Passwords
+from tests.support.prometheus_server import run_prometheus, scrape_job
+from tests.support.waiting import wait_for
 from tests.web.serve import PAGE
 
 HASH = bcrypt.hashpw(b"secret", bcrypt.gensalt(4)).decode().replace("$2b$", "$2y$")

@@ -5,10 +5,10 @@ import stat
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
 
-from jobmeter import _core
+from jobmeter._native import sampler
+from jobmeter.base.health import Health
 from jobmeter.cgroup.hierarchies import Hierarchy
-from jobmeter.cgroup.notices import Notices
-from jobmeter.errors import Health
+from jobmeter.cgroup.inotify import Inotify
 
 # A cgroup's inode in each hierarchy that has it, by the hierarchy's position.
 Inodes = dict[int, int]
@@ -31,7 +31,7 @@ class Discovery:
         hierarchies: Sequence[Hierarchy],
         is_wanted: _Test,
         leads_on: _Test,
-        notices: Notices,
+        notices: Inotify,
         health: Health,
         pinned: Mapping[str, Mapping[int, str]],
     ) -> None:
@@ -91,7 +91,7 @@ class Discovery:
     def _walk(self, source: int, start: str, is_wanted: _Test, leads_on: _Test) -> dict[str, int]:
         enter = partial(self._enter, source)
         root = self._hierarchies[source].path
-        return _core.walk(root, start, is_wanted, leads_on, enter, self._on_error)
+        return sampler.walk(root, start, is_wanted, leads_on, enter, self._on_error)
 
     def _enter(self, source: int, path: str, owner: int) -> bool:
         trusted = owner in (0, self._owners[source]) and path.count("/") < _DEEPEST

@@ -10,8 +10,7 @@ from jobmeter.agent import Agent
 from jobmeter.cgroup import hierarchies
 from jobmeter.cli import node_flags
 from jobmeter.cli.flags import add_web
-from jobmeter.export import http
-from jobmeter.export.http import Request, Response
+from jobmeter.web.server import METRICS_TYPE, Handler, Request, Response, Server, not_found
 
 log = logging.getLogger(__name__)
 
@@ -25,9 +24,9 @@ def run(flags: argparse.Namespace) -> int:
     return serve(flags, node_flags.build_agent(flags))
 
 
-def routes(agent: Agent) -> dict[str, http.Handler]:
+def routes(agent: Agent) -> dict[str, Handler]:
     def metrics(request: Request) -> Response:
-        return Response(agent.metrics(), http.METRICS_TYPE)
+        return Response(agent.metrics(), METRICS_TYPE)
 
     def healthz(request: Request) -> Response:
         return (
@@ -49,11 +48,11 @@ def routes(agent: Agent) -> dict[str, http.Handler]:
 def serve(
     flags: argparse.Namespace,
     agent: Agent,
-    fallback: http.Handler = http.not_found,
-    more_routes: dict[str, http.Handler] | None = None,
+    fallback: Handler = not_found,
+    more_routes: dict[str, Handler] | None = None,
     on_ready: Callable[[str], None] = lambda url: None,
 ) -> int:
-    server = http.Server(flags.web_listen_address, flags.web_config_file)
+    server = Server(flags.web_listen_address, flags.web_config_file)
     agent.start()
     try:
         # What start-up made lives for good, and need not be searched for cycles again.

@@ -4,11 +4,11 @@ import argparse
 import os
 import socket
 
+from jobmeter.base.errors import UserError
+from jobmeter.base.files import whole_number
+from jobmeter.base.flags import address
 from jobmeter.cli import agent, node_flags, stand_in
-from jobmeter.cli.flags import address
-from jobmeter.errors import UserError
-from jobmeter.export.http import Request, Response
-from jobmeter.files import whole_number
+from jobmeter.web.server import Request, Response
 
 _LANDING_PAGE = b"""<!DOCTYPE html>
 <title>cgroup_exporter</title>

@@ -5,13 +5,15 @@ import contextlib
 import logging
 import threading
 
+from jobmeter.base.commands import CommandError, NotInstalled
+from jobmeter.base.errors import UserError
+from jobmeter.base.flags import positive_duration
+from jobmeter.base.health import Health
 from jobmeter.cli import flags as common
 from jobmeter.cluster import settings
 from jobmeter.cluster.poll import Poller
-from jobmeter.cluster.service import SCHEMAS, Service
-from jobmeter.errors import Health, UserError
-from jobmeter.export.http import Server
-from jobmeter.schedulers.commands import CommandError, NotInstalled
+from jobmeter.cluster.server import SCHEMAS, ClusterServer
+from jobmeter.web.server import Server
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +27,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     settings.add_agent_port(parser)
     parser.add_argument(
         "--cluster.interval",
-        type=common.positive_duration,
+        type=positive_duration,
         default="30s",
         metavar="DURATION",
         help="time between polls of the scheduler (default: %(default)s)",
@@ -52,7 +54,9 @@ def run(flags: argparse.Namespace) -> int:
     with contextlib.closing(settings.open_runner(flags)) as runner:
         poller = Poller(runner, health, flags.cluster_scheduler, "vpenso" in schemas)
         _check_scheduler(poller, schemas)
-        service = Service(poller, health, schemas, flags.slurm_jobs_users_accts, flags.agent_port)
+        service = ClusterServer(
+            poller, health, schemas, flags.slurm_jobs_users_accts, flags.agent_port
+        )
         polling = threading.Thread(
             target=service.run, args=(flags.cluster_interval, stop), name="poll", daemon=True
         )

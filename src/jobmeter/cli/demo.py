@@ -5,12 +5,12 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from jobmeter.base.errors import UserError
 from jobmeter.cgroup.hierarchies import Hierarchy
 from jobmeter.cli import agent as agent_command
 from jobmeter.cli import jobs, node_flags
 from jobmeter.cli.flags import add_web
 from jobmeter.cli.terminal import show
-from jobmeter.errors import UserError
 
 _USUAL_CGROUPS = ["*.slice/*", "docker/*"]
 

@@ -7,14 +7,14 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from jobmeter.agent import Agent
+from jobmeter.base.findings import CAPABILITY_FIX, Finding
 from jobmeter.cgroup import hierarchies
-from jobmeter.cgroup.files import CPU_USAGE, MEMORY_USAGE
+from jobmeter.cgroup.readings import CPU_USAGE, MEMORY_USAGE
 from jobmeter.cli import node_flags
 from jobmeter.cli.terminal import show
 from jobmeter.cluster import diagnosis as cluster
-from jobmeter.findings import CAPABILITY_FIX, Finding
 from jobmeter.schedulers.watched import Watched
-from jobmeter.views.words import printable
+from jobmeter.views.formatting import printable
 
 _LABELS = {"ok": "ok", "warn": "warning", "fail": "FAILED"}
 _MOST_NAMED = 5

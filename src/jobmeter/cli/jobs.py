@@ -7,8 +7,7 @@ from typing import Any
 
 from jobmeter.cli import node_flags
 from jobmeter.cli.terminal import show
-from jobmeter.units import human_bytes
-from jobmeter.views.words import printable
+from jobmeter.views.formatting import human_bytes, printable
 
 _LONGEST_NAME = 40
 

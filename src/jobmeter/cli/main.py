@@ -11,9 +11,10 @@ import sys
 from collections.abc import Sequence
 from types import ModuleType
 
-from jobmeter import logs
+from jobmeter.base import logs
+from jobmeter.base.errors import UserError
+from jobmeter.base.flags import Parser
 from jobmeter.cli import flags
-from jobmeter.errors import UserError
 
 AGENT = "Serve this node's jobs to Prometheus"
 COMMANDS = {
@@ -35,7 +36,7 @@ def _module(command: str | None) -> ModuleType:
 def build_parser(command: str | None) -> argparse.ArgumentParser:
     """The flags of a command, or with `None` those of the agent."""
     listing = "".join(f"\n  {name:15}{summary}" for name, summary in COMMANDS.items())
-    parser = flags.Parser(
+    parser = Parser(
         prog=f"jobmeter {command}" if command else "jobmeter",
         usage=None if command else "jobmeter [COMMAND] [FLAG]...",
         description=COMMANDS[command] if command else AGENT,
@@ -54,9 +55,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser = build_parser(command)
     chosen = parser.parse_args(words)
     if command is None:
-        from jobmeter.export import schemas
+        from jobmeter import compat
 
-        chosen = _with_defaults(parser, words, schemas.defaults(schemas.names(chosen)))
+        chosen = _with_defaults(parser, words, compat.defaults(compat.names(chosen)))
     return _run(_module(command), parser.prog, chosen)
 
 

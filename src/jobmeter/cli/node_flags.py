@@ -5,20 +5,21 @@ import os
 import re
 import resource
 from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
 
-from jobmeter import _core
+from jobmeter import compat
+from jobmeter._native import sampler
 from jobmeter.agent import Agent
+from jobmeter.base.errors import UserError
+from jobmeter.base.flags import Flag, directory, directory_flag, duration, positive_duration
 from jobmeter.cgroup.hierarchies import Hierarchy, find_hierarchies
-from jobmeter.cli.flags import duration, positive_duration
-from jobmeter.errors import UserError
-from jobmeter.export import schemas
+from jobmeter.collectors.gpu import service as gpu
+from jobmeter.collectors.processes import service as processes
 from jobmeter.export.plan import Sampling
-from jobmeter.files import directory
-from jobmeter.gpu import service as gpu
 from jobmeter.jobs.tracker import Tracking
-from jobmeter.node import Node
-from jobmeter.processes import service as processes
-from jobmeter.schedulers import all_schedulers
+from jobmeter.model.node import Node
+from jobmeter.schedulers.registry import all_schedulers, node_sides
 from jobmeter.schedulers.watched import Watched
 
 _SHORTEST_INTERVAL = 0.001
@@ -65,12 +66,17 @@ def _glob(text: str) -> str:
     return text
 
 
-_DIRECTORIES = {
-    "--cgroup.root": "where cgroups are mounted (default: /sys/fs/cgroup)",
-    "--job.pbs_home": "the PBS MoM's home (default: from pbs.conf)",
-    "--slurm.spool": "slurmd's spool (default: from slurm.conf)",
-    "--gridengine.spool": "sge_execd's spool (default: from Grid Engine's configuration)",
-}
+CGROUP_ROOT = directory_flag("--cgroup.root", "where cgroups are mounted (default: /sys/fs/cgroup)")
+
+
+def scheduler_flags() -> list[Flag[Any]]:
+    return [flag for scheduler in all_schedulers().values() for flag in scheduler.flags]
+
+
+def given_directories(flags: argparse.Namespace) -> dict[str, Path]:
+    """The cgroup root and the spools that the user has named, by their flags."""
+    values = {flag.name: flag.value(flags) for flag in (CGROUP_ROOT, *scheduler_flags())}
+    return {name: value for name, value in values.items() if isinstance(value, Path)}
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -83,8 +89,8 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         metavar="DIR",
         help="prefix of every default path",
     )
-    for flag, text in _DIRECTORIES.items():
-        add(flag, type=directory, metavar="DIR", help=text)
+    for declared in (CGROUP_ROOT, *scheduler_flags()):
+        declared.add_to(add)
     add(
         "--cgroup.watch",
         type=_glob,
@@ -92,12 +98,6 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         default=[],
         metavar="GLOB",
         help="take other cgroups, such as 'user.slice/*', as jobs (repeatable)",
-    )
-    add(
-        "--slurm.trust-environment",
-        action=switch,
-        default=False,
-        help="take account, partition, run and GPUs from a task's environment, which users control",
     )
     add("--hostname", metavar="NAME", help="the scheduler's name for this node")
     for flag, parse, default, text in (
@@ -120,25 +120,23 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     )
     add("--sampler.cpus", type=_cpu_list, metavar="LIST", help="CPUs that the agent keeps to")
     add("--steps", action=switch, default=False, help="also serve Slurm steps, as hpc_step_*")
-    schemas.add_flags(parser)
+    compat.add_flags(parser)
     gpu.add_flags(parser)
 
 
 def read_node(flags: argparse.Namespace) -> tuple[Node, list[Hierarchy]]:
-    for flag in ("--path.rootfs", "--path.proc.root", *_DIRECTORIES):
-        if path := getattr(flags, flag[2:].replace(".", "_")):
+    directories = {"--path.rootfs": flags.path_rootfs, "--path.proc.root": flags.path_proc_root}
+    for flag, path in (directories | given_directories(flags)).items():
+        if path:
             try:
                 os.stat(f"{path}/")
             except OSError as error:
                 raise UserError(f"{flag}: {path}: {error.strerror}") from error
     node = Node(
         rootfs=flags.path_rootfs.resolve(),
-        cgroup_root=flags.cgroup_root,
-        pbs_home=flags.job_pbs_home,
-        slurm_spool=flags.slurm_spool,
-        gridengine_spool=flags.gridengine_spool,
+        cgroup_root=CGROUP_ROOT.value(flags),
         given_hostname=flags.hostname,
-        trust_environment=flags.slurm_trust_environment,
+        flags=flags,
     )
     if flags.path_proc_root:
         node.proc = flags.path_proc_root
@@ -163,15 +161,15 @@ def assemble(
     pinned: Mapping[str, Mapping[int, str]] | None = None,
 ) -> Agent:
     # Before any thread starts, since each has its own set.
-    _core.drop_inheritable_capabilities()
+    sampler.drop_inheritable_capabilities()
     if flags.sampler_cpus:
         try:
             os.sched_setaffinity(0, flags.sampler_cpus)
         except OSError as error:
             raise UserError("--sampler.cpus: this process may use none of those CPUs") from error
     pinned = pinned or {}
-    schedulers = all_schedulers(node)
-    chosen = schemas.chosen(flags, node)
+    schedulers = node_sides(node)
+    chosen = compat.chosen(flags, node)
     globs = [*flags.cgroup_watch, *(glob for schema in chosen for glob in schema.watch)]
     if globs or pinned:
         schedulers.append(Watched(globs, list(pinned)))

@@ -3,10 +3,11 @@
 import argparse
 import os
 
+from jobmeter.base.errors import UserError
 from jobmeter.cli import agent, node_flags, stand_in
-from jobmeter.errors import UserError
-from jobmeter.export.http import Request, Response
 from jobmeter.schedulers.pbs import home
+from jobmeter.schedulers.pbs.flags import HOME
+from jobmeter.web.server import Request, Response
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -25,7 +26,7 @@ def run(flags: argparse.Namespace) -> int:
     # A directory is required only by the collector that reads it.
     if not (flags.cgroup_enabled or os.path.isdir(flags.cgroup_root or "")):
         flags.cgroup_root = None
-    if not (flags.job_enabled or os.path.isdir(flags.job_pbs_home or "")):
+    if not (flags.job_enabled or os.path.isdir(HOME.value(flags) or "")):
         flags.job_pbs_home = None
     node, hierarchies = node_flags.read_node(flags)
     if flags.cgroup_enabled and not hierarchies:

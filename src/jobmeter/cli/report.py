@@ -6,9 +6,9 @@ import sys
 import time
 from datetime import datetime
 
-from jobmeter.cli.flags import positive_duration, timeout
+from jobmeter.base.errors import UserError
+from jobmeter.base.flags import positive_duration, timeout
 from jobmeter.cli.terminal import show
-from jobmeter.errors import UserError
 from jobmeter.views import client
 from jobmeter.views.report.as_html import as_html
 from jobmeter.views.report.as_json import as_json

@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import NoReturn
 
 from jobmeter import __version__
+from jobmeter.base.flags import Parser
 from jobmeter.cli import agent as agent_command
 from jobmeter.cli import flags as common
-from jobmeter.export import http
+from jobmeter.web.server import Handler
 
 
-class _Parser(common.Parser):
+class _Parser(Parser):
     def error(self, message: str) -> NoReturn:
         self.exit(1, f"{self.prog}: error: {message}, try --help\n")
 
@@ -67,6 +68,6 @@ def defaults(schemas: list[str]) -> dict[str, object]:
     return {"sampler_interval": "0", "job_linger": "60s", "gpu_nvml": "jobstats" in schemas}
 
 
-def other_routes(schemas: list[str], handler: http.Handler) -> dict[str, http.Handler]:
+def other_routes(schemas: list[str], handler: Handler) -> dict[str, Handler]:
     """jobmeter's own pages say more of users' jobs than the site has chosen to serve."""
     return {} if "native" in schemas else dict.fromkeys(("/", "/api/v1/jobs"), handler)

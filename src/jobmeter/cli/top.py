@@ -10,22 +10,21 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 
+from jobmeter.base.errors import UserError
+from jobmeter.base.flags import positive_duration
 from jobmeter.cli import node_flags
-from jobmeter.cli.flags import positive_duration
 from jobmeter.cli.terminal import show
-from jobmeter.errors import UserError
 from jobmeter.views import client
 from jobmeter.views.agent import RemoteAgent
-from jobmeter.views.share import Share, from_json
+from jobmeter.views.node_usage import NodeUsage, from_json
 from jobmeter.views.top import cells, screen, terminal
 from jobmeter.views.top.state import ORDERS, State
 
 _LOCAL_AGENT = "http://localhost:9307"
 _PATIENCE = 3
 _FIRST_RATE = 0.5  # how long to sample before there is a figure of CPU use
-_ELSEWHERE = ("cgroup_root", "cgroup_watch", "job_pbs_home", "slurm_spool", "gridengine_spool")
 
-Source = tuple[State, Callable[[], list[Share]]]
+Source = tuple[State, Callable[[], list[NodeUsage]]]
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -64,7 +63,9 @@ def run(flags: argparse.Namespace) -> int:
 
 @contextlib.contextmanager
 def _source(flags: argparse.Namespace) -> Iterator[Source]:
-    points_at_files = str(flags.path_rootfs) != "/" or any(getattr(flags, f) for f in _ELSEWHERE)
+    points_at_files = (
+        str(flags.path_rootfs) != "/" or flags.cgroup_watch or node_flags.given_directories(flags)
+    )
     if flags.agent or not (flags.no_agent or points_at_files):
         server = client.Client(flags.agent or _LOCAL_AGENT, flags.http_config_file, _PATIENCE)
         remote = RemoteAgent(server)
@@ -78,7 +79,7 @@ def _source(flags: argparse.Namespace) -> Iterator[Source]:
             return
     agent = node_flags.build_agent(flags)
 
-    def read() -> list[Share]:
+    def read() -> list[NodeUsage]:
         return [from_json(job, agent.node.hostname, time.time()) for job in agent.jobs()]
 
     agent.start()

@@ -7,12 +7,13 @@ import re
 import time
 from collections.abc import Iterator
 
+from jobmeter.base.commands import CommandError, NotInstalled, NotOffered, Runner
+from jobmeter.base.errors import UserError
+from jobmeter.base.findings import Finding
+from jobmeter.base.health import Health
 from jobmeter.cluster import settings
 from jobmeter.cluster.poll import Poller, Snapshot
-from jobmeter.errors import Health, UserError
-from jobmeter.findings import Finding
-from jobmeter.schedulers.commands import CommandError, NotInstalled, NotOffered, Runner
-from jobmeter.schedulers.pbs_json import entries
+from jobmeter.schedulers.pbs.cluster.replies import entries
 
 add_flags = settings.add_flags
 
@@ -45,7 +46,7 @@ def _examine(runner: Runner, flags: argparse.Namespace) -> Iterator[Finding]:
         yield Finding("fail", str(error), fix if flags.cluster_ssh else "")
         return
     # The findings say what the poll would log.
-    logging.getLogger("jobmeter.errors").setLevel(logging.ERROR)
+    logging.getLogger("jobmeter.base.health").setLevel(logging.ERROR)
     snapshot = poller.poll()
     yield Finding("ok", f"{snapshot.scheduler} {snapshot.version} on {runner.place}")
     yield from _answers(snapshot, health)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, disable_created_metrics
 
-from jobmeter.cluster.model import OUTCOMES, Job
+from jobmeter.model.queue import OUTCOMES, QueuedJob
 
 # Finished jobs are asked for this far back again, for clocks that differ and records that lag.
 OVERLAP_SECONDS = 300
@@ -43,9 +43,9 @@ class Ledger:
         self._starts: dict[_Key, float] = {}
         self._ends: dict[_Key, float] = {}
         # Each with the time at which it goes.
-        self._finished: dict[str, tuple[Job, float]] = {}
-        self._departed: dict[tuple[str, int | None], tuple[Job, float]] = {}
-        self._active: dict[tuple[str, int | None], Job] = {}
+        self._finished: dict[str, tuple[QueuedJob, float]] = {}
+        self._departed: dict[tuple[str, int | None], tuple[QueuedJob, float]] = {}
+        self._active: dict[tuple[str, int | None], QueuedJob] = {}
 
     def since(self, now: float) -> float:
         """How far back to ask for finished jobs."""
@@ -60,7 +60,7 @@ class Ledger:
                 self.finished_jobs.labels(queue, outcome)
 
     def record(
-        self, now: float, listed: Sequence[Job] | None, history: Sequence[Job] | None
+        self, now: float, listed: Sequence[QueuedJob] | None, history: Sequence[QueuedJob] | None
     ) -> None:
         """Take in a poll's two lists, either of which may have failed."""
         if listed is not None:
@@ -81,10 +81,10 @@ class Ledger:
         self._read_up_to = now
         self._forget_until(now - _MEMORY_SECONDS)
 
-    def lately_finished(self) -> list[Job]:
+    def lately_finished(self) -> list[QueuedJob]:
         return [job for job, _ in self._finished.values()]
 
-    def runs(self) -> list[Job]:
+    def runs(self) -> list[QueuedJob]:
         """Jobs that run or lately ran, once for each id and run."""
         active = self._active
         ended = {key: job for key, (job, _) in self._departed.items() if key not in active}
@@ -100,7 +100,7 @@ class Ledger:
             for key in [key for key, seen in listed.items() if seen <= horizon]:
                 del listed[key]
 
-    def _count(self, source: str, jobs: Sequence[Job], now: float) -> None:
+    def _count(self, source: str, jobs: Sequence[QueuedJob], now: float) -> None:
         # After a source's first answer, what it newly lists is new, whatever its clock says.
         oldest = 0 if source in self._answered else self._began
         self._answered.add(source)
@@ -117,14 +117,14 @@ class Ledger:
                     self._end(job, source, oldest, now)
                 self._ends[key] = now
 
-    def _end(self, job: Job, source: str, oldest: int, now: float) -> None:
+    def _end(self, job: QueuedJob, source: str, oldest: int, now: float) -> None:
         ended = job.ended or 0
         if ended >= oldest:
             self.finished_jobs.labels(job.queue, job.outcome).inc(job.tasks)
         if source == "listed" or ended >= oldest - LINGER_SECONDS:
             self._finished[job.jobid] = (job, now + LINGER_SECONDS)
 
-    def _note_departures(self, listed: Sequence[Job], now: float) -> None:
+    def _note_departures(self, listed: Sequence[QueuedJob], now: float) -> None:
         before = self._active
         self._active = {
             (job.jobid, job.run): job for job in listed if job.state not in ("pending", "finished")

@@ -8,14 +8,16 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeVar
 
+from jobmeter.base.commands import CommandError, NotOffered, Runner
+from jobmeter.base.errors import UserError
+from jobmeter.base.health import Health
 from jobmeter.cluster.engines import find_engine
-from jobmeter.cluster.engines.slurm import Slurm
-from jobmeter.cluster.engines.slurm.nodes import Layout
 from jobmeter.cluster.ledger import Ledger
-from jobmeter.cluster.model import Engine, Inventory, Job, Statistics
 from jobmeter.cluster.tally import Tally, tally
-from jobmeter.errors import Health, UserError
-from jobmeter.schedulers.commands import CommandError, NotOffered, Runner
+from jobmeter.model.queue import ClusterInventory, QueuedJob, Statistics
+from jobmeter.schedulers.cluster_side import ClusterSide
+from jobmeter.schedulers.slurm.cluster import SlurmClusterSide
+from jobmeter.schedulers.slurm.cluster.nodes import Layout
 
 log = logging.getLogger(__name__)
 Answer = TypeVar("Answer")
@@ -33,9 +35,9 @@ class Snapshot:
     ledger: Ledger
     scheduler: str = ""
     version: str = ""
-    jobs: Sequence[Job] | None = None
-    finished: Sequence[Job] | None = None
-    inventory: Inventory | None = None
+    jobs: Sequence[QueuedJob] | None = None
+    finished: Sequence[QueuedJob] | None = None
+    inventory: ClusterInventory | None = None
     statistics: Statistics | None = None
     layouts: Mapping[str, Layout] | None = None
     fair_shares: Mapping[str, float] | None = None
@@ -43,7 +45,7 @@ class Snapshot:
     failures: dict[str, str] = field(default_factory=dict)
 
     @cached_property
-    def tallies(self) -> list[Tally[Job]]:
+    def tallies(self) -> list[Tally[QueuedJob]]:
         return tally(self.jobs or ())
 
     def queues(self) -> list[str]:
@@ -55,7 +57,7 @@ class Poller:
     def __init__(
         self, runner: Runner, health: Health, scheduler: str | None, with_fair_shares: bool = False
     ) -> None:
-        self.engine: Engine | None = None
+        self.engine: ClusterSide | None = None
         self._runner = runner
         self._health = health
         self._scheduler = scheduler
@@ -86,7 +88,7 @@ class Poller:
         self._offered = list(snapshot.failures)
         return snapshot
 
-    def _ask_the_rest(self, snapshot: Snapshot, engine: Engine) -> None:
+    def _ask_the_rest(self, snapshot: Snapshot, engine: ClusterSide) -> None:
         """All at once, so that a command that hangs delays the page by one deadline only."""
         since = self._ledger.since(snapshot.time)
         with ThreadPoolExecutor(8) as pool:
@@ -98,7 +100,7 @@ class Poller:
             finished = ask("finished", lambda: engine.finished(since))
             inventory = ask("nodes", engine.nodes)
             statistics = ask("health", engine.health)
-            if isinstance(engine, Slurm):
+            if isinstance(engine, SlurmClusterSide):
                 layouts = ask("node_layouts", engine.layouts)
                 if self._with_fair_shares:
                     snapshot.fair_shares = ask("fair_shares", engine.fair_shares)()

@@ -3,10 +3,10 @@
 import argparse
 import re
 
-from jobmeter.cli.flags import timeout
+from jobmeter.base.commands import Runner
+from jobmeter.base.flags import timeout
+from jobmeter.base.ssh import SshRunner
 from jobmeter.cluster.engines import ENGINES
-from jobmeter.cluster.ssh import SshRunner
-from jobmeter.schedulers.commands import Runner
 
 PORT = 9341
 _AGENT_PORT = 9307

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from operator import attrgetter
 from typing import Generic, TypeVar
 
-from jobmeter.cluster.model import Job
+from jobmeter.model.queue import QueuedJob
 
-AnyJob = TypeVar("AnyJob", bound=Job)
+AnyJob = TypeVar("AnyJob", bound=QueuedJob)
 
 
 @dataclass(slots=True)

@@ -1,11 +1,11 @@
 """The node agents as Prometheus targets."""
 
-from jobmeter.cluster.model import Inventory
+from jobmeter.model.queue import ClusterInventory
 
 TARGETS_PATH = "/api/v1/targets"
 
 
-def node_targets(inventory: Inventory, port: int) -> dict[str, str]:
+def node_targets(inventory: ClusterInventory, port: int) -> dict[str, str]:
     """The address of each node's agent, by the scheduler's name for the node."""
     return {node.name: f"{node.address or node.name}:{port}" for node in inventory.present()}
 

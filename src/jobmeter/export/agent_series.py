@@ -12,9 +12,9 @@ from collections.abc import Callable, Iterator
 import psutil
 
 from jobmeter import __version__
-from jobmeter.errors import Health
-from jobmeter.export.table import View, in_units, series
-from jobmeter.readings import Reading
+from jobmeter.base.health import Health
+from jobmeter.model.readings import Reading
+from jobmeter.model.series import PageEntry, in_units, series
 
 _VALUE = Reading("value")
 _TICKS = Reading("ticks")
@@ -63,14 +63,14 @@ class AgentSeries:
         self._process = psutil.Process()
         self._started = self._process.create_time()
 
-    def views(self, node: str, cluster: str | None) -> Iterator[View]:
-        yield View("build", {"version": __version__, "python": sys.version.split()[0]})
-        yield View("node", {"node": node, "cluster": cluster})
-        yield View("process", {}, values=self._process_values())
+    def views(self, node: str, cluster: str | None) -> Iterator[PageEntry]:
+        yield PageEntry("build", {"version": __version__, "python": sys.version.split()[0]})
+        yield PageEntry("node", {"node": node, "cluster": cluster})
+        yield PageEntry("process", {}, values=self._process_values())
         for collector, worked in sorted(self._health.collectors().items()):
-            yield View("collector", {"collector": collector}, values={_VALUE: worked})
+            yield PageEntry("collector", {"collector": collector}, values={_VALUE: worked})
         for source, count in sorted(self._health.errors().items()):
-            yield View("source", {"source": source}, values={_VALUE: count})
+            yield PageEntry("source", {"source": source}, values={_VALUE: count})
 
     def _process_values(self) -> dict[Reading, int | None]:
         ticks, interval = self._pace()

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from jobmeter._core import Meter, Sampler
+from jobmeter._native.sampler import Meter, Sampler
 from jobmeter.export import labels, native
-from jobmeter.export.table import Family, Labels
 from jobmeter.jobs.job import Job
+from jobmeter.model.series import Family, Labels
 
 
 class JsonJobs:

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-from jobmeter.cgroup import files as f
-from jobmeter.export.table import Family, Labels, Row, View, in_units, series
-from jobmeter.jobs.job import Gpu, Job
-from jobmeter.readings import Reading
+from jobmeter.cgroup import readings as f
+from jobmeter.jobs.job import Job
+from jobmeter.model.gpus import Gpu
+from jobmeter.model.readings import Reading
+from jobmeter.model.series import Family, Labels, PageEntry, Row, in_units, series
 
 RUNNING = Reading("running")
 SUSPENDED = Reading("suspended")
@@ -166,7 +167,7 @@ def gpu_values(gpu: Gpu, live: bool) -> dict[Reading, int | None]:
     }
 
 
-def describe(job: Job) -> Iterator[View]:
+def describe(job: Job) -> Iterator[PageEntry]:
     facts, key = job.facts, key_labels(job)
     values = {
         RUNNING: int(job.live),
@@ -179,10 +180,10 @@ def describe(job: Job) -> Iterator[View]:
         SCHEDULERS_CPUS: facts.cpus,
         CONFINES_CORES: facts.confines_cores,
     }
-    yield View("job", key, job.meter, values)
-    yield View("info", info_labels(job), job.meter)
+    yield PageEntry("job", key, job.meter, values)
+    yield PageEntry("info", info_labels(job), job.meter)
     for gpu in job.gpus:
-        yield View("gpu", {**key, **gpu_labels(gpu)}, values=gpu_values(gpu, job.live))
+        yield PageEntry("gpu", {**key, **gpu_labels(gpu)}, values=gpu_values(gpu, job.live))
     for name, step in job.steps.items():
         running = int(job.live and not step.gone)
-        yield View("step", {**key, "step": name}, step.meter, {RUNNING: running})
+        yield PageEntry("step", {**key, "step": name}, step.meter, {RUNNING: running})

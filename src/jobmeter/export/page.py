@@ -2,10 +2,10 @@
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 
-from jobmeter._core import Meter, Sampler
+from jobmeter._native.sampler import Meter, Sampler
 from jobmeter.export import labels
-from jobmeter.export.table import Schema, View
 from jobmeter.jobs.job import Job, JobObserver
+from jobmeter.model.series import PageEntry, Schema
 
 _Place = tuple[int, bytes]  # a label set, and rendered labels
 
@@ -28,7 +28,7 @@ class Page(JobObserver):
     def job_dropped(self, job: Job) -> None:
         self.publish(job, ())
 
-    def publish(self, owner: Hashable, views: Iterable[View]) -> None:
+    def publish(self, owner: Hashable, views: Iterable[PageEntry]) -> None:
         """Replace all that `owner` has on the page."""
         before = self._published.get(owner, {})
         after: dict[_Place, Meter] = {}

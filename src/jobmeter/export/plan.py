@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from jobmeter import _core
-from jobmeter.cgroup import files
+from jobmeter._native import sampler
+from jobmeter.cgroup import readings
 from jobmeter.cgroup.hierarchies import Hierarchy, source_of
 from jobmeter.export import labels
-from jobmeter.export.table import Family, Row
-from jobmeter.readings import Cadence, CgroupFile, Field, Format, Formula, Operation, Reading
+from jobmeter.model.readings import Cadence, CgroupFile, Field, Format, Formula, Operation, Reading
+from jobmeter.model.series import Family, Row
 
 Steps = list[tuple[str, int]]
 _NONE = -1
@@ -64,9 +64,9 @@ class Plan:
         sampling: Sampling,
     ) -> None:
         self.sampling = sampling
-        self.busy_bounds = files.BUSY_BOUNDS
+        self.busy_bounds = readings.BUSY_BOUNDS
         self.unified = [hierarchy.unified for hierarchy in hierarchies]
-        self.slots = {reading: _core.ROLES[reading.name] for reading in files.SAMPLERS_OWN}
+        self.slots = {reading: sampler.ROLES[reading.name] for reading in readings.SAMPLERS_OWN}
         self.label_sets: dict[str, int] = {}
         self._hierarchies = hierarchies
         self._columns: dict[Reading, int] = {}

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from itertools import count
 from typing import TYPE_CHECKING
 
-from jobmeter._core import Meter, Sampler
+from jobmeter._native.sampler import Meter, Sampler
+from jobmeter.base.health import Health
 from jobmeter.cgroup.discovery import Discovery, Inodes
-from jobmeter.cgroup.files import CPU_USAGE, PROCESSES
-from jobmeter.errors import Health
-from jobmeter.schedulers.protocol import UNKNOWN, Facts
+from jobmeter.cgroup.readings import CPU_USAGE, PROCESSES
+from jobmeter.model.facts import UNKNOWN, Facts
 
 if TYPE_CHECKING:
     from jobmeter.jobs.job import Job

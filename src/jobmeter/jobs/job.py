@@ -2,26 +2,10 @@
 
 from dataclasses import dataclass, field
 
-from jobmeter._core import Meter
+from jobmeter._native.sampler import Meter
 from jobmeter.jobs.cgroups import Cgroup
-from jobmeter.schedulers.protocol import UNKNOWN, Facts
-
-
-@dataclass(frozen=True, slots=True)
-class Gpu:
-    """A GPU or MIG instance that a job holds, and the job's use of it. None is unknown."""
-
-    index: int | None
-    uuid: str | None  # the whole GPU's, also for an instance
-    instance: int | None = None
-    instance_uuid: str | None = None
-    minor: int | None = None
-    model: str | None = None
-    shared: bool | None = None
-    utilization: float | None = None
-    memory_used: int | None = None
-    memory_total: int | None = None
-    energy_joules: float | None = None
+from jobmeter.model.facts import UNKNOWN, Facts
+from jobmeter.model.gpus import Gpu
 
 
 @dataclass(eq=False, slots=True)

@@ -5,9 +5,9 @@ from collections.abc import Collection
 from functools import partial
 from pathlib import Path
 
-from jobmeter.cgroup.notices import Notices
-from jobmeter.errors import Health
-from jobmeter.schedulers.protocol import Record, Scheduler
+from jobmeter.base.health import Health
+from jobmeter.cgroup.inotify import Inotify
+from jobmeter.schedulers.node_side import NodeSide, Record
 
 # What tells that an entry has changed, or None until it has been looked at.
 _Stamp = int | None
@@ -21,7 +21,7 @@ def _stamp(status: os.stat_result) -> int:
 class Spools:
     """`list_all` and `read` touch the disk and can hang. They change nothing that others use."""
 
-    def __init__(self, scheduler: Scheduler, notices: Notices, health: Health) -> None:
+    def __init__(self, scheduler: NodeSide, notices: Inotify, health: Health) -> None:
         self._scheduler = scheduler
         self._notices = notices
         self._health = health

@@ -8,20 +8,20 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from queue import SimpleQueue
 
-from jobmeter._core import Sampler
+from jobmeter._native.sampler import Sampler
+from jobmeter.base.deadline import DeadlineRunner
 from jobmeter.cgroup.discovery import Discovery, Inodes
 from jobmeter.cgroup.hierarchies import Hierarchy
-from jobmeter.cgroup.notices import Notices
-from jobmeter.errands import Errands
+from jobmeter.cgroup.inotify import Inotify
 from jobmeter.jobs.cgroups import Cgroup, Cgroups
-from jobmeter.jobs.desk import Desk
-from jobmeter.jobs.life import Clock, Life
-from jobmeter.jobs.roster import Roster
+from jobmeter.jobs.lifecycle import Clock, Life
+from jobmeter.jobs.lookups import Desk
 from jobmeter.jobs.spools import Spools
+from jobmeter.jobs.table import Roster
 from jobmeter.jobs.upsets import Upsets
 from jobmeter.jobs.users import Users
-from jobmeter.node import Node
-from jobmeter.schedulers.protocol import Scheduler
+from jobmeter.model.node import Node
+from jobmeter.schedulers.node_side import NodeSide
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +44,7 @@ class Tracker:
         self,
         node: Node,
         hierarchies: Sequence[Hierarchy],
-        schedulers: Sequence[Scheduler],
+        schedulers: Sequence[NodeSide],
         sampler: Sampler,
         roster: Roster,
         tracking: Tracking,
@@ -54,11 +54,11 @@ class Tracker:
         self._sampler = sampler
         self._tracking = tracking
         self._clock = clock
-        self._notices = Notices(health, enabled=not tracking.once)
+        self._notices = Inotify(health, enabled=not tracking.once)
         self._discovery = Discovery(
             hierarchies, self._is_wanted, self._leads_on, self._notices, health, tracking.pinned
         )
-        self._errands = Errands()
+        self._errands = DeadlineRunner()
         self.cgroups = Cgroups(sampler, self._discovery, health)
         life = Life(roster, self.cgroups, tracking.linger, clock, health)
         users = Users(node, self._errands, _ONE_SHOT_TIMEOUT if tracking.once else _NSS_TIMEOUT)

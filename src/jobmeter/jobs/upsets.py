@@ -2,9 +2,9 @@
 
 from collections import Counter
 
-from jobmeter._core import Sampler
-from jobmeter.errors import Health
-from jobmeter.jobs.life import Clock
+from jobmeter._native.sampler import Sampler
+from jobmeter.base.health import Health
+from jobmeter.jobs.lifecycle import Clock
 
 _SMALLEST_STEP = 2
 

@@ -7,10 +7,10 @@ import time
 from dataclasses import replace
 from functools import partial
 
-from jobmeter.errands import Errands
-from jobmeter.files import read_text, whole_number
-from jobmeter.node import Node
-from jobmeter.schedulers.protocol import Facts
+from jobmeter.base.deadline import DeadlineRunner
+from jobmeter.base.files import read_text, whole_number
+from jobmeter.model.facts import Facts
+from jobmeter.model.node import Node
 
 _KEEP_ANSWER = 3600
 _KEEP_FAILURE = 300
@@ -19,7 +19,7 @@ _MOST_KEPT = 16384
 
 
 class Users:
-    def __init__(self, node: Node, errands: Errands, timeout: float) -> None:
+    def __init__(self, node: Node, errands: DeadlineRunner, timeout: float) -> None:
         self._node = node
         self._errands = errands
         self._timeout = timeout

@@ -1,170 +1,45 @@
-"""What a scheduler must answer, and what it can tell about a job."""
+"""What a scheduler's package declares, as `SCHEDULER` in its `__init__.py`."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
-from pathlib import Path
-from types import MappingProxyType
-from typing import Literal
+from __future__ import annotations
 
-from jobmeter.findings import Finding
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
-LISTED = float("inf")
-LONGEST_FACT = 4096  # bytes: a job's owner must not make us keep megabytes
-_NOTHING: Mapping[str, str] = MappingProxyType({})
-
-
-@dataclass(frozen=True, slots=True)
-class Facts:
-    """None is unknown. Times are seconds, sizes are bytes, and shares are this node's."""
-
-    run: int | None = None
-    uid: int | None = None
-    user: str | None = None
-    account: str | None = None
-    project: str | None = None
-    queue: str | None = None
-    name: str | None = None
-    array_id: str | None = None
-    array_index: str | None = None
-    start_time: float | None = None
-    time_limit: int | None = None
-    cpus: int | None = None
-    confines_cores: bool | None = None
-    memory_requested: int | None = None
-    suspended: bool | None = None
-    exit_code: int | None = None
-    cpu_time: tuple[float, float] | None = None  # user and system, by the scheduler's final count
-    # Chosen values under the scheduler's own names, for GPUs, process mode and other schemas.
-    details: Mapping[str, str] = field(default_factory=lambda: _NOTHING)
-
-    def updated(self, newer: "Facts") -> "Facts":
-        """These facts, overruled by what `newer` knows."""
-        values = [
-            getattr(self, name) if (value := getattr(newer, name)) is None else value
-            for name in _PLAIN_FACTS
-        ]
-        details = {**self.details, **newer.details} if self.details else newer.details
-        return Facts(*values, details=details)  # type: ignore[misc]
-
-
-_PLAIN_FACTS = [fact.name for fact in fields(Facts) if fact.name != "details"]
-UNKNOWN = Facts()
-
-
-@dataclass(frozen=True, slots=True)
-class Record:
-    """What the spool says of a job."""
-
-    facts: Facts
-    live_until: float = LISTED  # the time of day until which this alone keeps the job live
-    ending: Facts | None = None  # set once the scheduler has closed the run
-    complete: bool = True  # false asks to be read again soon, without a notice
-
-
-@dataclass(frozen=True, slots=True)
-class Sighting:
-    """A claimed cgroup, and what is known around it."""
-
-    path: str
-    directories: Sequence[str]  # in each hierarchy that has it, the best for processes first
-    listed: Collection[str]  # the ids in the scheduler's spool
-    is_young: bool  # the scheduler may still be setting it up
-    jobid: str | None = None  # once it is identified
-    spool_is_readable: bool = True
-
-
-@dataclass(frozen=True, slots=True)
-class Origin:
-    """Where the processes of a job with no cgroup come from. Only root may have chosen it."""
-
-    # A starter is root's process, from which they descend. A shepherd is a starter that has
-    # children of its own before the job. A session has the pid as its id.
-    kind: Literal["starter", "shepherd", "session"]
-    pid: int
-    noted_at: float | None = None  # a time of day at which the pid was in this use
-    group: int | None = None  # the supplementary group that a starter gives them
-
-
-@dataclass(frozen=True, slots=True)
-class Spool:
-    directory: Path
-    expected: bool  # whether the node's configuration says that it should be readable
-    has_job_directories: bool = False  # a file that comes or goes in one of them changes its job
+if TYPE_CHECKING:
+    from jobmeter.base.commands import Runner
+    from jobmeter.base.flags import Flag
+    from jobmeter.base.health import Health
+    from jobmeter.model.node import Node
+    from jobmeter.schedulers.cluster_side import ClusterSide
+    from jobmeter.schedulers.gpu_side import GpuSide
+    from jobmeter.schedulers.node_side import NodeSide
+    from jobmeter.schedulers.submit_side import SubmitSide
 
 
 class Scheduler:
-    """Override what applies. Calls that read files run under a deadline and may raise `OSError`."""
+    """Each side imports its module when it is asked for, so a process loads only what it uses.
 
-    name: str
-    cluster: str | None = None
-    has_steps = False
-    # How long a new job may wait for its run number, where a spool is readable.
-    patience: float = 0
+    Only the node side is required.
+    """
 
-    def claims(self, path: str) -> bool:
-        """Whether a cgroup, by its path in a hierarchy, should be a job's. Reads no file."""
-        return False
+    name: str  # the `scheduler` label, and the package's own name
+    # Of every command that reads a node. The sides find their values in `Node.flags`.
+    flags: Sequence[Flag[Any]] = ()
+    # Cluster mode tries the schedulers that have a cluster side in this order, the lowest first.
+    cluster_order: int | None = None
 
-    def leads_on(self, path: str) -> bool:
-        """Whether to search below a cgroup even if it is a job's, or is not root's."""
-        return False
+    def node_side(self, node: Node) -> NodeSide:
+        """Finds its jobs on a compute node, and diagnoses that node."""
+        raise NotImplementedError
 
-    def step_of(self, name: str) -> str | None:
-        """The step that a directory directly below a job's stands for."""
+    def gpu_side(self, node: Node) -> GpuSide | None:
+        """Tells which GPUs it has given to a job."""
         return None
 
-    def identify(self, sighting: Sighting) -> str | None:
-        """The job's id. After None the question is asked again, ever less often."""
+    def cluster_side(self, runner: Runner, health: Health) -> ClusterSide:
+        """Runs its client commands, and diagnoses their set-up. Needs a `cluster_order`."""
+        raise NotImplementedError
+
+    def submit_side(self) -> SubmitSide | None:
+        """Knows the syntax of its requests and job ids."""
         return None
-
-    def inspect(
-        self, sighting: Sighting, files: Sequence[Path], known: Facts
-    ) -> tuple[Facts, bool]:
-        """What a job's cgroup and processes add to `known`, and whether that is all to come."""
-        return UNKNOWN, True
-
-    def spools(self) -> Sequence[Spool]:
-        """The directories whose entries stand for jobs. Asked at every rescan."""
-        return ()
-
-    def job_of(self, directory: Path, entry: str) -> str | None:
-        """The job that an entry of a spool belongs to. Reads no file."""
-        return None
-
-    def jobs_of(self, directory: Path, entry: str) -> Sequence[str]:
-        """In place of `job_of`, where only an entry's content tells which of some ids is right."""
-        jobid = self.job_of(directory, entry)
-        return (jobid,) if jobid else ()
-
-    def record(self, jobid: str, files: Sequence[Path]) -> Record | None:
-        """Read a job's entries, of which there is at least one."""
-        return None
-
-    def continues(self, earlier: Facts, later: Facts, listed: bool) -> bool | None:
-        """Whether a new cgroup or record goes on with the run of one that is gone.
-
-        `listed` says that the spool never gave the run up. None means that it is too early to say.
-        """
-        return False
-
-    def may_have_processes(self, facts: Facts) -> bool:
-        """Whether `origins` could tell anything of a job with no cgroup. Reads no file."""
-        return False
-
-    def expects_cgroup(self, facts: Facts) -> bool:
-        """Whether a job that is known without a cgroup is likely to get one. Reads no file."""
-        return True
-
-    def origins(
-        self, jobid: str, files: Sequence[Path], known: Facts
-    ) -> tuple[Collection[Origin], Facts]:
-        """Asked only of a job with no cgroup, on another thread. The facts add to `known`."""
-        return (), UNKNOWN
-
-    def ask_processes(self, pids: Sequence[int]) -> Facts | None:
-        """What some processes of a job with no cgroup tell. None if later ones might tell more."""
-        return UNKNOWN
-
-    def findings(self, cgroups: int) -> Iterable[Finding]:
-        """For `doctor`, given how many cgroups were claimed. Nothing if it is not on this node."""
-        return ()

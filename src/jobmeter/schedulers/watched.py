@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from jobmeter.schedulers.protocol import UNKNOWN, Facts, Scheduler, Sighting
+from jobmeter.model.facts import UNKNOWN, Facts
+from jobmeter.schedulers.node_side import NodeSide, Sighting
 
 _USER_SLICE = re.compile(r"[^/]+/user-([0-9]{1,10})\.slice(?:/|$)")
 
 
-class Watched(Scheduler):
+class Watched(NodeSide):
     name = "cgroup"
 
     def __init__(self, globs: Sequence[str], pinned: Sequence[str] = ()) -> None:

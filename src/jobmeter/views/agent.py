@@ -7,9 +7,9 @@ from functools import cached_property
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from jobmeter.errors import UserError
+from jobmeter.base.errors import UserError
 from jobmeter.views.client import Client
-from jobmeter.views.share import Share, from_json
+from jobmeter.views.node_usage import NodeUsage, from_json
 
 _NODE_INFO = re.compile(rb"^jobmeter_node_info\{.*", re.MULTILINE)
 
@@ -27,7 +27,7 @@ class RemoteAgent:
                 return family.samples[0].labels["node"]
         return self._client.host  # as under --web.disable-exporter-metrics
 
-    def shares(self) -> list[Share]:
+    def shares(self) -> list[NodeUsage]:
         jobs = self._client.get("/api/v1/jobs")
         if not (isinstance(jobs, list) and all(isinstance(j, dict) and "jobid" in j for j in jobs)):
             raise UserError(f"{self._client.url} is not a jobmeter agent")

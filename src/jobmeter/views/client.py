@@ -11,9 +11,9 @@ import urllib.request
 from collections.abc import Mapping
 from pathlib import Path
 
-from jobmeter.errors import UserError
-from jobmeter.settings_file import Section, read_settings
-from jobmeter.views.words import printable
+from jobmeter.base.errors import UserError
+from jobmeter.base.settings_file import Section, read_settings
+from jobmeter.views.formatting import printable
 
 _SETTINGS = {
     "basic_auth": ("username", "password", "password_file"),

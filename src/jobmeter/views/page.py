@@ -4,12 +4,12 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from jobmeter.export.http import Request, Response
-from jobmeter.views import words
+from jobmeter.base.text import natural
 from jobmeter.views.gauges import node_gauges, node_summary
 from jobmeter.views.html.plot import Curve, Plot
 from jobmeter.views.html.render import POLICY, render
-from jobmeter.views.share import Share, from_json
+from jobmeter.views.node_usage import NodeUsage, from_json
+from jobmeter.web.server import Request, Response
 
 _MOST_ROWS = 100  # each is drawn every two seconds, on a CPU that belongs to jobs
 _HEADERS = {"Content-Security-Policy": POLICY, "Cache-Control": "no-store"}
@@ -33,8 +33,10 @@ def respond(
     return Response(body, "text/html; charset=utf-8", status, _HEADERS)
 
 
-def _node_page(node: str, shares: Sequence[Share], user: str | None, problem: str = "") -> bytes:
-    ordered = sorted(shares, key=lambda share: (not share.running, words.natural(share.jobid)))
+def _node_page(
+    node: str, shares: Sequence[NodeUsage], user: str | None, problem: str = ""
+) -> bytes:
+    ordered = sorted(shares, key=lambda share: (not share.running, natural(share.jobid)))
     return render(
         "node.html",
         live=True,
@@ -49,7 +51,7 @@ def _node_page(node: str, shares: Sequence[Share], user: str | None, problem: st
     )
 
 
-def _sparks(share: Share) -> tuple[Plot, Plot]:
+def _sparks(share: NodeUsage) -> tuple[Plot, Plot]:
     start, end = share.seen - share.history_span, share.seen
     cpu, memory = Curve(share.cpu, "cpu", filled=True), Curve(share.memory, "memory", filled=True)
     return (

@@ -6,18 +6,19 @@ An input's first line says which command the rest is the reply of.
 import re
 from contextlib import suppress
 
+from jobmeter.base.commands import CommandError, NotInstalled, Runner
+from jobmeter.base.errors import UserError
+from jobmeter.base.health import Health
 from jobmeter.cluster.engines import ENGINES
-from jobmeter.cluster.engines.slurm import jobs, nodes
 from jobmeter.cluster.ledger import Ledger
-from jobmeter.cluster.pages import slurmctld
-from jobmeter.cluster.pages.text import Page
+from jobmeter.cluster.page_writer import PageWriter
 from jobmeter.cluster.poll import Snapshot
-from jobmeter.cluster.service import SCHEMAS
-from jobmeter.errors import Health, UserError
-from jobmeter.export.pbs_nodes import PbsNodeCollector
-from jobmeter.schedulers.commands import CommandError, NotInstalled, Runner
-from tests.cluster import stand_in
-from tests.cluster.sites import DATA, Series
+from jobmeter.cluster.server import SCHEMAS
+from jobmeter.compat import slurmctld
+from jobmeter.compat.pbs_exporter.nodes import PbsNodeCollector
+from jobmeter.schedulers.slurm.cluster import jobs, nodes
+from tests.support import scheduler_stand_in
+from tests.support.sites import DATA, Series
 
 _SLURM, _PBS = DATA / "slurm-26.05.3-v2", DATA / "pbs-20.0.1-v1"
 _CELL = DATA / "gridengine-8.1.9"
@@ -26,7 +27,7 @@ _SEPARATOR = "\x1f"
 
 def _rows(command, columns, lines):
     option = ",".join(f"{column}:{_SEPARATOR}" for column in columns)
-    if command is stand_in.sacct:
+    if command is scheduler_stand_in.sacct:
         reply = command(_SLURM, [f"--delimiter={_SEPARATOR}", "-o", ",".join(columns)])
     else:
         reply = command(_SLURM, ["-O", option])
@@ -41,9 +42,15 @@ def _start(path, last_lines):
 # By scheduler and the start of the command: the part of a poll that it fills, and a good reply.
 _REPLIES = {
     "slurm sinfo -V": ("version", b"slurm 26.05.3\n"),
-    "slurm squeue": ("jobs", _rows(stand_in.squeue, jobs.SQUEUE_COLUMNS, slice(0, None, 20))),
-    "slurm sacct": ("finished", _rows(stand_in.sacct, jobs.SACCT_COLUMNS, slice(2))),
-    "slurm sinfo -a": ("inventory", _rows(stand_in.sinfo, nodes.SINFO_COLUMNS, slice(0, None, 6))),
+    "slurm squeue": (
+        "jobs",
+        _rows(scheduler_stand_in.squeue, jobs.SQUEUE_COLUMNS, slice(0, None, 20)),
+    ),
+    "slurm sacct": ("finished", _rows(scheduler_stand_in.sacct, jobs.SACCT_COLUMNS, slice(2))),
+    "slurm sinfo -a": (
+        "inventory",
+        _rows(scheduler_stand_in.sinfo, nodes.SINFO_COLUMNS, slice(0, None, 6)),
+    ),
     "slurm sdiag": ("statistics", (_SLURM / "sdiag.txt").read_bytes()),
     "slurm scontrol": ("layouts", (_SLURM / "scontrol-nodes.txt").read_bytes()[:900] + b"\n"),
     "slurm sshare": ("fair_shares", b"root|\n physics|0.25\n  physics|0.9\n"),
@@ -104,6 +111,6 @@ def fuzz_one(data):
     if scheduler == "slurm":
         renderers = [*SCHEMAS.values(), *slurmctld.PAGES.values(), slurmctld.users_page]
     for render in renderers:
-        render(page := Page(), snapshot)
+        render(page := PageWriter(), snapshot)
         samples = Series(bytes(page).decode()).samples
         assert all(sample.value >= 0 for sample in samples if sample.name.startswith("hpc_"))

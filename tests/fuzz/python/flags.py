@@ -4,7 +4,8 @@ import argparse
 import os
 import threading
 
-from jobmeter.cli import cgroup_exporter, flags, main, stand_in
+from jobmeter.base import flags
+from jobmeter.cli import cgroup_exporter, main, stand_in
 
 _VALUES = b"1h30m 100ms 2.5% 0-1,64 [::1]:9307 user.slice/* ada@login 24.11 2026-01-31T08:00 /a,/b"
 SEEDS = _VALUES.split()

@@ -5,11 +5,14 @@ import os
 import re
 from contextlib import suppress
 
+from jobmeter.collectors.gpu import mapping_reader, mapping_writer, owners, settings
+from jobmeter.collectors.gpu.inventory import Inventory
+from jobmeter.collectors.gpu.nvidia import driver
 from jobmeter.export import labels, native
-from jobmeter.gpu import driver, mapping_reader, mapping_writer, names, owners, pbs, settings
-from jobmeter.gpu.gres import Gres
-from jobmeter.gpu.inventory import Inventory
-from jobmeter.gpu.survey import Card, Slice
+from jobmeter.model import gpu_names
+from jobmeter.model.gpus import Card, Slice
+from jobmeter.schedulers.pbs import gpus
+from jobmeter.schedulers.slurm.gres import Gres
 
 SEEDS = [
     b"Model: \t\t NVIDIA A100\nGPU UUID: \t GPU-1a\nDevice Minor: \t 3\nGPU Excluded:\t No\n",
@@ -30,13 +33,13 @@ _CARDS = (
     Card("0000:07:00.0", 2, "GPU-0a", "NVIDIA A100", 0),
     Card("0000:b7:00.0", 3, "GPU-1a", "NVIDIA A100", 1, (Slice(1, 0, "MIG-1b"),)),
 )
-_PARSERS = (names.uuid, names.device_file, names.pci_address, names.mapping_file)
+_PARSERS = (gpu_names.uuid, gpu_names.device_file, gpu_names.pci_address, gpu_names.mapping_file)
 
 
 def fuzz_one(data):
     text = data.decode("utf-8-sig", "replace")
-    found = [parse(item) for item in names.split(text) for parse in _PARSERS]
-    for parse in (pbs.parse_environment, pbs.parse_hook_data, _gres_devices, settings._order):
+    found = [parse(item) for item in gpu_names.split(text) for parse in _PARSERS]
+    for parse in (gpus.parse_environment, gpus.parse_hook_data, _gres_devices, settings._order):
         with suppress(ValueError, argparse.ArgumentTypeError):
             found += parse(text)
 
@@ -46,7 +49,11 @@ def fuzz_one(data):
         for gpu in filter(None, map(inventory.find, filter(None, found))):
             assert b"\n" not in labels.render(native.gpu_labels(gpu))
             name = mapping_writer.file_name(gpu)
-            assert name is None or names.mapping_file(name) == ("index", gpu.index, gpu.instance)
+            assert name is None or gpu_names.mapping_file(name) == (
+                "index",
+                gpu.index,
+                gpu.instance,
+            )
 
     for jobids in (mapping_reader.parse(text), os.fsdecode(data).split(",")):
         lines = mapping_writer.render(jobids).split(b"\n")
@@ -54,7 +61,7 @@ def fuzz_one(data):
         assert all(re.fullmatch(rb'[^\s"\\]{1,256}', line) for line in lines)
 
     assert all(jobid in mapping_reader._spellings(jobid) for jobid in mapping_reader.parse(text))
-    assert "ngpus" in text or not pbs.asks_for_gpus({"own_vnodes": text})
+    assert "ngpus" in text or not gpus.asks_for_gpus({"own_vnodes": text})
     assert all(path and path[0] != "/" for path in owners.cgroups_around(data))
 
 

@@ -4,12 +4,11 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from jobmeter import units
 from jobmeter.export import labels
-from jobmeter.node import Node
-from jobmeter.schedulers.gridengine import job_file, packed, places, text_files
-from jobmeter.schedulers.gridengine.scheduler import GridEngine
-from jobmeter.schedulers.protocol import Sighting
+from jobmeter.model.node import Node
+from jobmeter.schedulers.gridengine import job_file, packed, places, text_files, units
+from jobmeter.schedulers.gridengine.node import GridEngineNodeSide
+from jobmeter.schedulers.node_side import Sighting
 
 SEEDS = [
     (Path(__file__).parents[2] / "data/gridengine/job-1.1").read_bytes(),
@@ -25,7 +24,7 @@ SEEDS = [
 
 
 def fuzz_one(data):
-    engine, text = GridEngine(Node(Path("/dev/null"))), os.fsdecode(data)
+    engine, text = GridEngineNodeSide(Node(Path("/dev/null"))), os.fsdecode(data)
     identified = [engine.identify(Sighting(text, [], (), False))] if engine.claims(text) else []
     for jobid in (*identified, *engine.jobs_of(Path(), text)):
         assert all(int(part) > 0 for part in jobid.split("."))

@@ -4,11 +4,11 @@ import os
 from pathlib import Path
 
 from jobmeter.export import labels
-from jobmeter.node import Node
+from jobmeter.model.node import Node
+from jobmeter.schedulers.node_side import Sighting
 from jobmeter.schedulers.pbs import attributes, job_file, tasks
-from jobmeter.schedulers.pbs.scheduler import Pbs
-from jobmeter.schedulers.protocol import Sighting
-from tests.made_up_node import pbs_job_file
+from jobmeter.schedulers.pbs.node import PbsNodeSide
+from tests.support.made_up_node import pbs_job_file
 
 _ATTRIBUTES = {
     "Job_Name": "job",
@@ -32,7 +32,7 @@ SEEDS = [
 
 
 def fuzz_one(data):
-    pbs, text = Pbs(Node(Path("/dev/null"))), os.fsdecode(data)
+    pbs, text = PbsNodeSide(Node(Path("/dev/null"))), os.fsdecode(data)
     identified = pbs.claims(text) and pbs.identify(Sighting(text, [], (), False))
     for jobid in (identified, pbs.job_of(Path(), text)):
         assert not jobid or (jobid[0].isdigit() and "." not in jobid)

@@ -4,13 +4,13 @@ import os
 import tempfile
 from pathlib import Path
 
-from jobmeter.node import Node
-from jobmeter.processes.reader import Reader
+from jobmeter.collectors.processes.reader import Reader
+from jobmeter.model.facts import LONGEST_FACT, UNKNOWN
+from jobmeter.model.node import Node
 from jobmeter.schedulers.gridengine import active_job, places
 from jobmeter.schedulers.pbs import tasks
-from jobmeter.schedulers.protocol import LONGEST_FACT, UNKNOWN
 from tests.fuzz.python import gridengine_node
-from tests.made_up_node import write
+from tests.support.made_up_node import write
 
 SEEDS = [
     *gridengine_node.SEEDS[:5],

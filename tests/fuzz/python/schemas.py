@@ -4,8 +4,10 @@ import argparse
 import os
 from contextlib import suppress
 
-from jobmeter.export import labels, schemas
-from jobmeter.export.schemas import cgroup_details, cgroup_paths, pbs_jobs
+from jobmeter import compat
+from jobmeter.compat.cgroup_exporter import details, paths
+from jobmeter.compat.pbs_exporter import jobs
+from jobmeter.export import labels
 
 SEEDS = [
     b'1:ncpus=2:mem=16mw:note="a+9:ngpus=9"+3:ncpus=8:ngpus=2:nfpgas=1',
@@ -19,19 +21,19 @@ SEEDS = [
 def fuzz_one(data):
     text = os.fsdecode(data)
 
-    chunks, totals = pbs_jobs.selection(text)
-    amounts = [totals, *pbs_jobs.allocations(text, "n1").values()]
+    chunks, totals = jobs.selection(text)
+    amounts = [totals, *jobs.allocations(text, "n1").values()]
     assert chunks >= 0
     assert all(amount >= 0 for each in amounts for amount in each.values())
 
-    cpus = cgroup_details.spell_out(data)
+    cpus = details.spell_out(data)
     assert cpus.count(",") < 8192
-    assert cgroup_details.spell_out(cpus.encode()) == cpus
+    assert details.spell_out(cpus.encode()) == cpus
 
-    executable = cgroup_details.shorten(data, len(data) % 120 + 1)
+    executable = details.shorten(data, len(data) % 120 + 1)
     assert b"\n" not in labels.render({"exec": executable})
 
     with suppress(argparse.ArgumentTypeError):
-        for pattern in cgroup_paths.CgroupPaths(schemas._cgroup_paths(text)).globs:
+        for pattern in paths.CgroupPaths(compat._cgroup_paths(text)).globs:
             names = pattern.split("/")
             assert len(names) == 2 and not {"", ".", ".."} & set(names)

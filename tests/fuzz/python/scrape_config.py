@@ -1,6 +1,6 @@
 """A collector's configuration file, as `scrape-config --merge` edits it."""
 
-from jobmeter.cluster.scraping import config_file, formats, yaml_text
+from jobmeter.cli.scrape_config import config_file, formats, yaml_text
 from tests.cluster.test_scrape_config import OPS_AGENT, PROMETHEUS
 
 SEEDS = [

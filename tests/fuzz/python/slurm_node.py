@@ -5,11 +5,11 @@ import struct
 from itertools import islice
 from pathlib import Path
 
-from jobmeter.files import read_assignments
-from jobmeter.node import Node
-from jobmeter.schedulers.protocol import Sighting
+from jobmeter.base.files import read_assignments
+from jobmeter.model.node import Node
+from jobmeter.schedulers.node_side import Sighting
 from jobmeter.schedulers.slurm import config, hostlist, spool, variables
-from jobmeter.schedulers.slurm.scheduler import Slurm
+from jobmeter.schedulers.slurm.node import SlurmNodeSide
 
 SEEDS = [
     b"system.slice/n1_slurmstepd.scope/job_17",
@@ -40,7 +40,7 @@ def fuzz_one(data):
     assert facts.time_limit is None or facts.time_limit > 0
     assert (variables.exit_code(values) or 0) >= 0
 
-    slurm = Slurm(node)
+    slurm = SlurmNodeSide(node)
     identified = slurm.claims(text) and slurm.identify(Sighting(text, [], (), False))
     credited = spool.find_credential(data, "s0000000000001")
     for jobid in (identified, credited, slurm.job_of(_NOWHERE, text)):

@@ -4,10 +4,10 @@ import os
 from pathlib import Path
 
 from jobmeter.export import labels
-from jobmeter.node import Node
-from jobmeter.schedulers.protocol import Sighting
+from jobmeter.model.node import Node
+from jobmeter.schedulers.node_side import Sighting
 from jobmeter.schedulers.torque import job_file
-from jobmeter.schedulers.torque.scheduler import Torque
+from jobmeter.schedulers.torque.node import TorqueNodeSide
 
 _JOB = """<?xml version="1.0"?>
 <job><substate>{}</substate><server_flags>{}</server_flags><start_time>{}</start_time>
@@ -24,7 +24,7 @@ SEEDS = [
 
 
 def fuzz_one(data):
-    torque, text = Torque(Node(Path("/dev/null"))), os.fsdecode(data)
+    torque, text = TorqueNodeSide(Node(Path("/dev/null"))), os.fsdecode(data)
     identified = torque.claims(text) and torque.identify(Sighting(text, [], (), False))
     for jobid in (identified, torque.job_of(Path(), text)):
         assert not jobid or (jobid[0].isdigit() and "." not in jobid)

@@ -4,8 +4,9 @@ import json
 import os
 from pathlib import Path
 
-from jobmeter.errors import UserError
-from jobmeter.views import client, words
+from jobmeter.base.errors import UserError
+from jobmeter.base.text import natural
+from jobmeter.views import client
 from jobmeter.views.report import ids
 from jobmeter.views.report.promql import selector
 from jobmeter.views.top import cells
@@ -48,7 +49,7 @@ def fuzz_one(data):
     except UserError as error:
         assert str(error).isprintable()
     assert json.loads(selector("up", name=text)[len("up{name=") : -1]) == text
-    words.natural(text)
+    natural(text)
     for glyphs in (cells.UNICODE, cells.ASCII):
         cell = cells.fit(text, 9, glyphs)
         assert cell.isprintable() and cells.width_of(cell) == 9

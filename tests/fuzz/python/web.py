@@ -8,11 +8,11 @@ from pathlib import Path
 
 import bcrypt
 
-from jobmeter.errors import UserError
-from jobmeter.export.web.connection import Connection
-from jobmeter.export.web.guard import Guard
-from jobmeter.export.web.messages import Response, not_found
-from jobmeter.export.web.router import Router
+from jobmeter.base.errors import UserError
+from jobmeter.web.connection import Connection
+from jobmeter.web.guard import Guard
+from jobmeter.web.messages import Response, not_found
+from jobmeter.web.router import Router
 
 _HASH = bcrypt.hashpw(b"secret", b"$2b$04$xT0WgtqOkWk4yCNQtSmC4e")
 _USERS = b"basic_auth_users:\n  ann: %s\n" % _HASH

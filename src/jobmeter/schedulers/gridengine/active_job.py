@@ -5,10 +5,12 @@ from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
-from jobmeter.files import read_file, whole_number
-from jobmeter.node import Node
+from jobmeter.base.files import read_file, whole_number
+from jobmeter.base.text import as_text
+from jobmeter.model.facts import UNKNOWN, Facts
+from jobmeter.model.node import Node
 from jobmeter.schedulers.gridengine import job_file, packed, text_files
-from jobmeter.schedulers.protocol import UNKNOWN, Facts, Origin, Record
+from jobmeter.schedulers.node_side import Origin, Record
 
 _NOT_YET = Record(UNKNOWN, live_until=0, complete=False)
 _MOST_ENDED = 256
@@ -89,7 +91,7 @@ def _shepherds(directory: Path) -> list[Path]:
 
 def _pid(directory: Path) -> int | None:
     try:
-        return whole_number(read_file(directory / "pid").decode(errors="replace").strip())
+        return whole_number(as_text(read_file(directory / "pid")).strip())
     except OSError:
         return None
 

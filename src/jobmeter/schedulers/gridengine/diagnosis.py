@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
 
-from jobmeter.findings import CAPABILITY_FIX, Finding
-from jobmeter.node import Node
+from jobmeter.base.findings import CAPABILITY_FIX, Finding
+from jobmeter.model.node import Node
 from jobmeter.schedulers.gridengine import places
 
 _SPOOL_FIX = "give the execd_spool_dir that `qconf -sconf` shows as --gridengine.spool"

@@ -8,9 +8,9 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from jobmeter import units
+from jobmeter.model.facts import Facts
+from jobmeter.schedulers.gridengine import units
 from jobmeter.schedulers.gridengine.packed import Fields
-from jobmeter.schedulers.protocol import Facts
 
 T = TypeVar("T")
 

@@ -6,7 +6,8 @@ Lists and objects within the job carry their own layouts. The job's is fixed by 
 import struct
 from typing import Any
 
-from jobmeter.schedulers.protocol import LONGEST_FACT
+from jobmeter.base.text import as_text
+from jobmeter.model.facts import LONGEST_FACT
 
 Fields = dict[int, Any]  # by the fields' numbers
 
@@ -89,7 +90,7 @@ class _Unpacker:
         if end < 0:
             raise ValueError("the file is cut")
         self._at = end + 1
-        return self._content[start : min(end, start + LONGEST_FACT)].decode(errors="replace")
+        return as_text(self._content[start : min(end, start + LONGEST_FACT)])
 
     def _spend(self, fields: int) -> None:
         self._fields_left -= fields

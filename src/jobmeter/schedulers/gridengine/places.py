@@ -10,8 +10,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from jobmeter.files import read_text
-from jobmeter.node import Node
+from jobmeter.base.files import read_text
+from jobmeter.model.node import Node
+from jobmeter.schedulers.gridengine.flags import SPOOL
 
 ACTIVE_JOBS = "active_jobs"
 _DEBIAN_SETTINGS = "/etc/default/gridengine"
@@ -49,7 +50,7 @@ def cluster_name(cells: Sequence[Path]) -> str | None:
 
 def host_spool(node: Node, cells: Sequence[Path]) -> Path | None:
     """The directory that holds this node's `active_jobs`, or that will once sge_execd has run."""
-    given = node.gridengine_spool
+    given = SPOOL.value(node.flags)
     if given and os.path.isdir(given / ACTIVE_JOBS):
         return given
     short = node.hostname.partition(".")[0]
@@ -61,8 +62,8 @@ def host_spool(node: Node, cells: Sequence[Path]) -> Path | None:
 
 def spools(node: Node, cells: Sequence[Path]) -> list[Path]:
     """Each `execd_spool_dir` that exists. It has a directory for every host that uses it."""
-    if node.gridengine_spool:
-        return [node.gridengine_spool]
+    if given := SPOOL.value(node.flags):
+        return [given]
     named = [node.path(spool) for cell in cells for spool in _configured(node, cell)]
     usual = [*(cell / "spool" for cell in cells), *map(node.path, _USUAL_SPOOLS)]
     return [path for path in dict.fromkeys(named + usual) if os.path.isdir(path)]

@@ -4,9 +4,10 @@ import math
 from contextlib import suppress
 from functools import partial
 
-from jobmeter import units
-from jobmeter.files import whole_number
-from jobmeter.schedulers.protocol import LONGEST_FACT, Facts
+from jobmeter.base.files import whole_number
+from jobmeter.base.text import as_text
+from jobmeter.model.facts import LONGEST_FACT, Facts
+from jobmeter.schedulers.gridengine import units
 
 _LAST_SETTING = "default_domain"
 _LAST_FIGURE = "ru_nivcsw"
@@ -27,7 +28,7 @@ def setting(content: bytes, name: str) -> str | None:
     line = content[start : min(end, start + len(key) + LONGEST_FACT)].removesuffix(b"\r")
     if start and _has_another_value(content, key, line, end):
         return None
-    return line[len(key) :].decode(errors="replace")
+    return as_text(line[len(key) :])
 
 
 def _has_another_value(content: bytes, key: bytes, line: bytes, after: int) -> bool:

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Sequence
 
-from jobmeter import units
-from jobmeter.files import whole_number
+from jobmeter.base import units
+from jobmeter.base.files import whole_number
+from jobmeter.model.facts import Facts
+from jobmeter.schedulers.node_side import Record
 from jobmeter.schedulers.pbs import allocation
 from jobmeter.schedulers.pbs.job_file import JobFile
-from jobmeter.schedulers.protocol import Facts, Record
+from jobmeter.schedulers.pbs.units import pbs_size
 
 _SUSPENDED = (43, 45)
 _ENDING = (*range(50, 70), 153)
@@ -68,9 +70,7 @@ def record(file: JobFile, hostname: str, complain: Callable[[str], None]) -> Rec
         start_time=number("stime") or (max(header.start_time, 0) if header else 0) or None,
         time_limit=convert(units.clock_seconds, "walltime", [values.get("Resource_List.walltime")]),
         cpus=convert(_count, "ncpus", [vnode.resources.get("ncpus") for vnode in vnodes]),
-        memory_requested=convert(
-            units.pbs_size, "mem", [vnode.resources.get("mem") for vnode in vnodes]
-        ),
+        memory_requested=convert(pbs_size, "mem", [vnode.resources.get("mem") for vnode in vnodes]),
         suspended=suspended if header or substate is not None else None,
         details=details,
     )

@@ -4,9 +4,9 @@ import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from jobmeter.base.findings import CAPABILITY_FIX, Finding
 from jobmeter.cgroup.hierarchies import is_v2
-from jobmeter.findings import CAPABILITY_FIX, Finding
-from jobmeter.node import Node
+from jobmeter.model.node import Node
 
 
 def findings(

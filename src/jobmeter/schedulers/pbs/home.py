@@ -4,8 +4,9 @@ import os
 import re
 from pathlib import Path
 
-from jobmeter.files import read_assignments
-from jobmeter.node import Node
+from jobmeter.base.files import read_assignments
+from jobmeter.model.node import Node
+from jobmeter.schedulers.pbs.flags import HOME
 
 _DEFAULT_HOME = "/var/spool/pbs"
 _COMMENT = re.compile(r"\s+#.*")
@@ -30,4 +31,4 @@ def read_settings(node: Node) -> dict[str, str]:
 
 def mom_home(node: Node, settings: dict[str, str]) -> Path:
     named = settings.get("PBS_MOM_HOME") or settings.get("PBS_HOME") or _DEFAULT_HOME
-    return node.pbs_home or node.path(named)
+    return HOME.value(node.flags) or node.path(named)

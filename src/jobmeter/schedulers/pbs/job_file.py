@@ -4,8 +4,9 @@ import struct
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from jobmeter import _core
-from jobmeter.schedulers.protocol import LONGEST_FACT
+from jobmeter._native.text import parse_pbs_records
+from jobmeter.base.text import as_text
+from jobmeter.model.facts import LONGEST_FACT
 
 _PRIMARY_FLAG = 0x1
 _SUSPENDED_FLAG = 0x200
@@ -51,16 +52,16 @@ class JobFile:
 
 def parse(content: bytes) -> JobFile:
     """Raises `ValueError`."""
-    found = _core.parse_pbs_records(content)
+    found = parse_pbs_records(content)
     if not found:
         raise ValueError("no whole list of attributes: the file is cut, or is no PBS job file")
     start, records = found
     attributes = {}
     for name, resource, value in records:
         if name not in _SECRET:
-            key = b".".join(filter(None, (name, resource))).decode(errors="replace")
+            key = as_text(b".".join(filter(None, (name, resource))))
             kept = value if name in _ALLOCATION else value[:LONGEST_FACT]
-            attributes[key] = kept.decode(errors="replace")
+            attributes[key] = as_text(kept)
     return JobFile(attributes, _parse_header(content, start))
 
 

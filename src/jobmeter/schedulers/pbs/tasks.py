@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from jobmeter.files import read_file, whole_number
-from jobmeter.node import Node
-from jobmeter.schedulers.protocol import Facts, Origin
+from jobmeter.base.files import read_file, whole_number
+from jobmeter.model.facts import Facts
+from jobmeter.model.node import Node
+from jobmeter.schedulers.node_side import Origin
 
 # A task's file ends in its session, its exit status and 64 spare bytes. What comes before
 # depends on how long the release lets a job id be.

@@ -1,7 +1,40 @@
-from jobmeter.node import Node
+"""Slurm."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from jobmeter.schedulers.protocol import Scheduler
-from jobmeter.schedulers.slurm.scheduler import Slurm
+from jobmeter.schedulers.slurm.flags import SPOOL, TRUST_ENVIRONMENT
+
+if TYPE_CHECKING:
+    from jobmeter.base.commands import Runner
+    from jobmeter.base.health import Health
+    from jobmeter.model.node import Node
+    from jobmeter.schedulers.cluster_side import ClusterSide
+    from jobmeter.schedulers.node_side import NodeSide
+    from jobmeter.schedulers.submit_side import SubmitSide
 
 
-def create(node: Node) -> Scheduler:
-    return Slurm(node)
+class Slurm(Scheduler):
+    name = "slurm"
+    flags = (SPOOL, TRUST_ENVIRONMENT)
+    cluster_order = 1  # before PBS, since it ships a `qstat` of its own
+
+    def node_side(self, node: Node) -> NodeSide:
+        from jobmeter.schedulers.slurm.node import SlurmNodeSide
+
+        return SlurmNodeSide(node)
+
+    def cluster_side(self, runner: Runner, health: Health) -> ClusterSide:
+        from jobmeter.schedulers.slurm.cluster import SlurmClusterSide
+
+        return SlurmClusterSide(runner, health)
+
+    def submit_side(self) -> SubmitSide:
+        from jobmeter.schedulers.slurm.submit import SlurmSubmitSide
+
+        return SlurmSubmitSide()
+
+
+SCHEDULER = Slurm()

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
-from jobmeter.files import read_text
-from jobmeter.node import Node
+from jobmeter.base.files import read_text
+from jobmeter.model.node import Node
+from jobmeter.schedulers.slurm.flags import SPOOL
 
 DEFAULT_SPOOL = "/var/spool/slurmd"
 _PLACES = (
@@ -26,8 +27,8 @@ _DEEPEST_INCLUDE = 8
 def places(node: Node) -> list[Path]:
     """Where slurm.conf may be, the likeliest first."""
     paths = [node.path(place) for place in (os.environ.get("SLURM_CONF"), *_PLACES) if place]
-    if node.slurm_spool:
-        paths.append(node.slurm_spool / "conf-cache/slurm.conf")
+    if spool := SPOOL.value(node.flags):
+        paths.append(spool / "conf-cache/slurm.conf")
     return paths
 
 

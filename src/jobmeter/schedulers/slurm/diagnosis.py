@@ -6,10 +6,10 @@ import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from jobmeter.base.files import read_text
+from jobmeter.base.findings import CAPABILITY_FIX, Finding
 from jobmeter.cgroup.hierarchies import is_v2
-from jobmeter.files import read_text
-from jobmeter.findings import CAPABILITY_FIX, Finding
-from jobmeter.node import Node
+from jobmeter.model.node import Node
 from jobmeter.schedulers.slurm import hook
 from jobmeter.schedulers.slurm.config import Config
 

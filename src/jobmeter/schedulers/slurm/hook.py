@@ -7,9 +7,10 @@ import stat
 from dataclasses import replace
 from pathlib import Path
 
-from jobmeter.files import read_assignments, whole_number
-from jobmeter.node import Node
-from jobmeter.schedulers.protocol import UNKNOWN, Facts, Record
+from jobmeter.base.files import read_assignments, whole_number
+from jobmeter.model.facts import UNKNOWN, Facts
+from jobmeter.model.node import Node
+from jobmeter.schedulers.node_side import Record
 from jobmeter.schedulers.slurm import variables
 
 DIRECTORY = "/run/jobmeter/slurm"

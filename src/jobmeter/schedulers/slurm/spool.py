@@ -7,7 +7,7 @@ import struct
 from functools import lru_cache
 from pathlib import Path
 
-from jobmeter.files import read_file
+from jobmeter.base.files import read_file
 
 SOCKET = re.compile(r".+_([0-9]{1,10})\.([0-9]{1,10})(?:\.[0-9]+)?")
 _STEP_NAMES = {"4294967290": "interactive", "4294967291": "batch", "4294967292": "extern"}

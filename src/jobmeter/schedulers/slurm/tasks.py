@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
 
-from jobmeter.files import read_file
-from jobmeter.schedulers.protocol import LONGEST_FACT
+from jobmeter.base.files import read_file
+from jobmeter.base.text import as_text
+from jobmeter.model.facts import LONGEST_FACT
 
 _STEP = re.compile(r"step_([0-9]{1,10}|batch|extern|interactive)")
 _STEPD_TITLE = re.compile(rb"slurmstepd: \[([0-9]{1,10})\.")
@@ -62,7 +63,7 @@ def real_uid(proc: Path, pid: str) -> int | None:
 def slurm_variables(proc: Path, pid: str) -> dict[str, str]:
     """Raises `OSError`. Can hang, since the process's owner decides what backs its memory."""
     entries = read_file(proc / pid / "environ").split(b"\0")
-    pairs = (e.decode(errors="replace").partition("=") for e in entries if e.startswith(b"SLURM"))
+    pairs = (as_text(e).partition("=") for e in entries if e.startswith(b"SLURM"))
     # The first of two entries with one name is the one that a process sees.
     return dict(reversed([(name, value[:LONGEST_FACT]) for name, _, value in pairs]))
 

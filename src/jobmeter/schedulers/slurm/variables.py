@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 from itertools import islice
 
-from jobmeter.files import whole_number
-from jobmeter.schedulers.protocol import Facts
+from jobmeter.base.files import whole_number
+from jobmeter.model.facts import Facts
 from jobmeter.schedulers.slurm import hostlist
 
 _DETAILS = ("SLURM_JOB_GPUS", "SLURM_STEP_GPUS", "SLURMD_NODENAME", "SLURM_CLUSTER_NAME")

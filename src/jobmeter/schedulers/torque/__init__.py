@@ -1,7 +1,29 @@
-from jobmeter.node import Node
+"""Torque, which shares `--job.pbs_home` and much syntax with PBS."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from jobmeter.schedulers.protocol import Scheduler
-from jobmeter.schedulers.torque.scheduler import Torque
+
+if TYPE_CHECKING:
+    from jobmeter.model.node import Node
+    from jobmeter.schedulers.node_side import NodeSide
+    from jobmeter.schedulers.submit_side import SubmitSide
 
 
-def create(node: Node) -> Scheduler:
-    return Torque(node)
+class Torque(Scheduler):
+    name = "torque"
+
+    def node_side(self, node: Node) -> NodeSide:
+        from jobmeter.schedulers.torque.node import TorqueNodeSide
+
+        return TorqueNodeSide(node)
+
+    def submit_side(self) -> SubmitSide:
+        from jobmeter.schedulers.torque.submit import TorqueSubmitSide
+
+        return TorqueSubmitSide()
+
+
+SCHEDULER = Torque()

@@ -4,10 +4,13 @@ import re
 from collections.abc import Callable
 from xml.etree import ElementTree
 
-from jobmeter import units
-from jobmeter.files import whole_number
+from jobmeter.base import units
+from jobmeter.base.files import whole_number
+from jobmeter.base.text import as_text, without_surrogates
+from jobmeter.model.facts import LONGEST_FACT, Facts
+from jobmeter.schedulers.node_side import Record
 from jobmeter.schedulers.pbs import allocation
-from jobmeter.schedulers.protocol import LONGEST_FACT, Facts, Record
+from jobmeter.schedulers.pbs.units import pbs_size
 
 _PRIMARY_FLAG = 0x1
 _SUSPENDED_FLAG = 0x200
@@ -38,7 +41,7 @@ def record(content: bytes, jobid: str, hostname: str) -> Record:
     hosts = allocation.hosts("+".join(slots))
     host = allocation.own_host(hosts, hostname, is_primary, number("nodeid"))
     own_slots = [entry for entry, name in zip(slots, hosts, strict=True) if name == host]
-    memory = _optional(units.pbs_size, text("attributes/Resource_List/mem"))
+    memory = _optional(pbs_size, text("attributes/Resource_List/mem"))
     array = re.fullmatch(r"([0-9]+)\[([0-9]+)\]", jobid)
     ending = number("substate") in _ENDING
     status = number("exit_status") if ending and is_primary else None
@@ -62,7 +65,7 @@ def record(content: bytes, jobid: str, hostname: str) -> Record:
 
 
 def _parse(content: bytes) -> ElementTree.Element:
-    text = _CHARACTER.sub(_character, content.decode(errors="replace"))
+    text = _CHARACTER.sub(_character, as_text(content))
     try:
         job = ElementTree.fromstring(_NOT_XML.sub("\ufffd", text))
     except ElementTree.ParseError as error:
@@ -74,7 +77,7 @@ def _parse(content: bytes) -> ElementTree.Element:
 
 def _character(reference: re.Match[str]) -> str:
     code = int(reference[1], 16) if reference[1] else int(reference[2])
-    character = chr(code).encode(errors="replace").decode()
+    character = without_surrogates(chr(code))
     return _ESCAPES.get(character, character)
 
 

@@ -8,7 +8,7 @@ import jinja2
 from markupsafe import Markup
 
 from jobmeter import __version__
-from jobmeter.views import words
+from jobmeter.views import formatting
 
 _HERE = Path(__file__).parent
 _STYLE = (_HERE / "style.css").read_text("utf-8")
@@ -26,7 +26,7 @@ POLICY = (
 
 
 def _spelled_out(value: object) -> object:
-    return words.printable(value) if type(value) is str else value
+    return formatting.printable(value) if type(value) is str else value
 
 
 _TEMPLATES = jinja2.Environment(
@@ -39,7 +39,11 @@ _TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.globals.update(
-    words=words, version=__version__, policy=POLICY, style=Markup(_STYLE), script=Markup(_SCRIPT)
+    words=formatting,
+    version=__version__,
+    policy=POLICY,
+    style=Markup(_STYLE),
+    script=Markup(_SCRIPT),
 )
 
 

@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 
-from jobmeter.views import words
+from jobmeter.model.request import ResourceRequest
+from jobmeter.views import formatting
+from jobmeter.views.node_usage import highest
 from jobmeter.views.report.findings import SHORTEST_JUDGED, Finding, is_idle, unused_gpus
 from jobmeter.views.report.job import Run
-from jobmeter.views.share import highest
 
 _MARGIN = 1.2
 _MIB = 2**20
@@ -15,25 +15,10 @@ _LEAST_MEMORY = 128 * _MIB
 _LEAST_TIME = 600
 
 
-@dataclass
-class Request:
-    """Amounts are for each node. None is unknown, and is left as it was."""
-
-    nodes: int
-    cpus: int | None
-    gpus: int | None
-    memory: int | None = None
-    seconds: int | None = None
-    uses_processes: bool = False  # rather than threads
-    changed: set[str] = field(default_factory=set)  # of `nodes`, `cpus` and `gpus`
-    memory_need_known: bool = True
-    reasons: list[str] = field(default_factory=list)
-
-
-def advise(run: Run, findings: Sequence[Finding]) -> Request:
+def advise(run: Run, findings: Sequence[Finding]) -> ResourceRequest:
     codes = {finding.code for finding in findings}
     cpus, gpus = highest(s.cpus for s in run.shares), max(len(s.gpus) for s in run.shares)
-    request = Request(len(run.shares), None if cpus is None else int(cpus), gpus or None)
+    request = ResourceRequest(len(run.shares), None if cpus is None else int(cpus), gpus or None)
     if "idle" in codes and not run.oom_kills:
         request.reasons.append("It did no work, so it says nothing of what the work needs.")
         return request
@@ -52,7 +37,7 @@ def advise(run: Run, findings: Sequence[Finding]) -> Request:
     return request
 
 
-def _cores(request: Request, run: Run, codes: set[str]) -> None:
+def _cores(request: ResourceRequest, run: Run, codes: set[str]) -> None:
     if "idle_nodes" in codes:
         request.nodes = sum(not is_idle(share) for share in run.shares)
         request.changed.add("nodes")
@@ -66,10 +51,10 @@ def _cores(request: Request, run: Run, codes: set[str]) -> None:
         request.cpus = cpus
         request.changed.add("cpus")
         caveat = ", though a later stage may use more" if run.oom_kills else ""
-        request.reasons.append(f"Cores: it kept {words.cores(share.mean_cores)} busy{caveat}.")
+        request.reasons.append(f"Cores: it kept {formatting.cores(share.mean_cores)} busy{caveat}.")
 
 
-def _memory(request: Request, run: Run, codes: set[str]) -> None:
+def _memory(request: ResourceRequest, run: Run, codes: set[str]) -> None:
     needed = highest(share.memory_needed for share in run.shares)
     if run.oom_kills or "memory_stall" in codes:
         short = [share for share in run.shares if share.oom_kills] or run.shares
@@ -77,7 +62,7 @@ def _memory(request: Request, run: Run, codes: set[str]) -> None:
         what = "was killed" if run.oom_kills else "stalled"
         request.memory_need_known = False
         request.memory = _round_memory(2 * had) if had else None
-        guess = f" Twice the {words.size(had)} that it had is a guess." if had else ""
+        guess = f" Twice the {formatting.size(had)} that it had is a guess." if had else ""
         request.reasons.append(f"Memory: the need is unknown, since it {what} first.{guess}")
     elif needed is not None:
         # A peak that no cache explains was the job's own, in a spike between two readings.
@@ -86,9 +71,9 @@ def _memory(request: Request, run: Run, codes: set[str]) -> None:
             for share in run.shares
             if share.memory_peak and "memory_cache_bytes" in share.figures
         )
-        held = f"it held at most {words.size(needed)}"
+        held = f"it held at most {formatting.size(needed)}"
         if (spike := max(unexplained, default=0)) > _MARGIN * needed:
-            needed, held = spike, f"it may have held {words.size(spike)} for a moment"
+            needed, held = spike, f"it may have held {formatting.size(spike)} for a moment"
         request.memory = _round_memory(_MARGIN * needed)
         request.reasons.append(f"Memory: {held}; a fifth is added.")
 
@@ -98,7 +83,7 @@ def _round_memory(count: float) -> int:
     return max(1, math.ceil(count / step)) * step
 
 
-def _time(request: Request, run: Run) -> None:
+def _time(request: ResourceRequest, run: Run) -> None:
     if run.timed_out and run.time_limit:
         request.seconds = int(2 * run.time_limit)
         request.reasons.append("Time: the need is unknown, since it ran out. Twice is a guess.")
@@ -106,4 +91,6 @@ def _time(request: Request, run: Run) -> None:
         wanted = _MARGIN * run.elapsed
         step = 1800 if wanted > 7200 else 300
         request.seconds = max(_LEAST_TIME, math.ceil(wanted / step) * step)
-        request.reasons.append(f"Time: it ran for {words.duration(run.elapsed)}; a fifth is added.")
+        request.reasons.append(
+            f"Time: it ran for {formatting.duration(run.elapsed)}; a fifth is added."
+        )

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from jobmeter.views import words
+from jobmeter.views import formatting
 from jobmeter.views.html.plot import Curve, Plot
 from jobmeter.views.html.render import render
+from jobmeter.views.node_usage import highest
 from jobmeter.views.report.job import Job, Run
 from jobmeter.views.report.summary import summarize
-from jobmeter.views.share import highest
 
 _MOST_NODES_PLOTTED = 32
 
@@ -56,7 +56,7 @@ def _plots(run: Run) -> Iterator[Plot]:
         start,
         run.end,
         [*usage, *resident],
-        lambda count: words.short_size(count).replace(".0", ""),
+        lambda count: formatting.short_size(count).replace(".0", ""),
         unit=2**30 if (memory or run.memory_needed or 0) >= 2**31 else 2**20,
         limit=memory,
         marks=sorted((s.kill.latest, s.memory_peak or 0) for s in shares if s.kill)[:1],
@@ -70,4 +70,4 @@ def _plots(run: Run) -> Iterator[Plot]:
         if gpu.timeline
     ]
     if gpus:
-        yield Plot("Use of each GPU", start, run.end, gpus, words.percent, limit=1)
+        yield Plot("Use of each GPU", start, run.end, gpus, formatting.percent, limit=1)

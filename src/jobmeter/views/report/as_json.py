@@ -4,11 +4,11 @@ import json
 from dataclasses import asdict
 from typing import Any
 
+from jobmeter.views.node_usage import NodeUsage
 from jobmeter.views.report.advice import advise
 from jobmeter.views.report.directives import directives
 from jobmeter.views.report.findings import examine
 from jobmeter.views.report.job import Job, Run
-from jobmeter.views.share import Share
 
 
 def as_json(job: Job) -> str:
@@ -36,7 +36,7 @@ def _known(**values: object) -> dict[str, Any]:
     return {key: value for key, value in values.items() if value is not None}
 
 
-def _use(part: Run | Share) -> dict[str, Any]:
+def _use(part: Run | NodeUsage) -> dict[str, Any]:
     return _known(
         start_time_seconds=part.start if part.elapsed else None,
         elapsed_seconds=round(part.elapsed, 3) or None,
@@ -64,7 +64,7 @@ def _run(run: Run) -> dict[str, Any]:
     )
 
 
-def _node(share: Share) -> dict[str, Any]:
+def _node(share: NodeUsage) -> dict[str, Any]:
     return _known(
         node=share.node,
         **_use(share),

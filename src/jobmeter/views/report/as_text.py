@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from tabulate import tabulate
 
-from jobmeter.views import words
+from jobmeter.views import formatting
 from jobmeter.views.report.job import Job
 from jobmeter.views.report.summary import Table, summarize
 
@@ -20,7 +20,7 @@ def as_text(job: Job) -> str:
 
 def _wrap(text: str, first: str = "  ", rest: str = "  ") -> list[str]:
     return textwrap.wrap(
-        words.printable(text),
+        formatting.printable(text),
         _WIDTH,
         initial_indent=first,
         subsequent_indent=rest,
@@ -29,7 +29,7 @@ def _wrap(text: str, first: str = "  ", rest: str = "  ") -> list[str]:
 
 
 def _table(title: str, table: Table) -> list[str]:
-    heading, *rows = ([words.printable(cell) for cell in row] for row in table)
+    heading, *rows = ([formatting.printable(cell) for cell in row] for row in table)
     sides = ["left"] + ["right"] * (len(heading) - 1)
     text = tabulate(rows, heading, "plain", disable_numparse=True, colalign=sides)
     return ["", title, textwrap.indent(text, "  ")]
@@ -44,7 +44,9 @@ def _lines(job: Job) -> Iterator[str]:
     yield ""
     for gauge in summary.gauges:
         bar = "#" * round(_BAR * min(1, gauge.ratio or 0))
-        yield f"  {gauge.title:7}{words.percent(gauge.ratio):>5} [{bar:.<{_BAR}}] {gauge.detail}"
+        yield (
+            f"  {gauge.title:7}{formatting.percent(gauge.ratio):>5} [{bar:.<{_BAR}}] {gauge.detail}"
+        )
     yield from ("", "Findings")
     for finding in summary.findings:
         yield from _wrap(finding.headline, f"  {_SIGNS[finding.severity]} ", "    ")

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from jobmeter.views import words
+from jobmeter.views import formatting
+from jobmeter.views.node_usage import NodeUsage, highest, ratio
 from jobmeter.views.report.job import Run
-from jobmeter.views.share import Share, highest, ratio
 
 SHORTEST_JUDGED = 60  # in a shorter run, starting up outweighs the work
 IDLE = 0.05  # of one core, or of a GPU
@@ -40,11 +40,11 @@ def examine(run: Run) -> list[Finding]:
     return sorted(found, key=lambda finding: ("problem", "waste", "note").index(finding.severity))
 
 
-def _nodes(shares: Sequence[Share]) -> str:
-    return words.listed([share.node for share in shares])
+def _nodes(shares: Sequence[NodeUsage]) -> str:
+    return formatting.listed([share.node for share in shares])
 
 
-def _worst(run: Run, measure: Callable[[Share], float | None]) -> tuple[Share, float]:
+def _worst(run: Run, measure: Callable[[NodeUsage], float | None]) -> tuple[NodeUsage, float]:
     share = max(run.shares, key=lambda share: measure(share) or 0)
     return share, measure(share) or 0
 
@@ -58,50 +58,52 @@ def _ending(run: Run) -> Iterator[Finding]:
             "lost",
             "problem",
             f"Readings from {_nodes(lost)} stop without an end",
-            f"The last is from {words.date(max(share.seen for share in lost))}. "
+            f"The last is from {formatting.date(max(share.seen for share in lost))}. "
             "The node, its agent or Prometheus went down; the figures cover the time until then.",
         )
-    used = f"It ran for {words.duration(run.elapsed)} of {words.duration(run.time_limit)}."
+    used = (
+        f"It ran for {formatting.duration(run.elapsed)} of {formatting.duration(run.time_limit)}."
+    )
     if run.timed_out:
         yield Finding("time_limit", "problem", "Stopped at its time limit", used)
     elif run.finished_work and (run.time_limit or 0) > 3600 and run.elapsed >= SHORTEST_JUDGED:  # noqa: SIM102
         if (run.time_efficiency or 0) < _LOW_TIME:
-            headline = f"Used {words.percent(run.time_efficiency)} of its time limit"
+            headline = f"Used {formatting.percent(run.time_efficiency)} of its time limit"
             yield Finding("time_unused", "note", headline, f"{used} Shorter jobs start sooner.")
 
 
-def _oom_kill(share: Share, others: Sequence[Share]) -> Finding:
+def _oom_kill(share: NodeUsage, others: Sequence[NodeUsage]) -> Finding:
     peak, limit, kill = share.memory_peak, share.memory_limit, share.kill
     before = kill.memory_before if kill else None
-    when = f" at {words.clock(kill.latest)}" if kill else ""
+    when = f" at {formatting.clock(kill.latest)}" if kill else ""
     if peak is None:
         code, headline = "oom_kill", "Killed for lack of memory"
     elif before is not None and before < 0.8 * peak and _rose_by_itself(share, before):
-        code, headline = "oom_spike", f"Killed by a memory spike to {words.size(peak)}"
+        code, headline = "oom_spike", f"Killed by a memory spike to {formatting.size(peak)}"
     else:
-        code, headline = "oom_kill", f"Killed when its memory reached {words.size(peak)}"
+        code, headline = "oom_kill", f"Killed when its memory reached {formatting.size(peak)}"
     if share.running or (kill and share.end > kill.latest + _OUTLIVED):
         headline = headline.replace("Killed", "A process was killed").replace("its", "the job's")
     victims = "1 process" if share.oom_kills == 1 else f"{share.oom_kills} processes"
     evidence = [f"The kernel killed {victims} on {share.node}."]
     if kill and code == "oom_spike":
         evidence.append(
-            f"Memory rose from {words.size(before)} to {words.size(peak)} "
-            f"between {words.clock(kill.earliest)} and {words.clock(kill.latest)}."
+            f"Memory rose from {formatting.size(before)} to {formatting.size(peak)} "
+            f"between {formatting.clock(kill.earliest)} and {formatting.clock(kill.latest)}."
         )
     elif kill and before is not None:
-        evidence.append(f"It held {words.size(before)} at {words.clock(kill.earliest)}.")
+        evidence.append(f"It held {formatting.size(before)} at {formatting.clock(kill.earliest)}.")
     if limit and (peak or limit) >= _AT_LIMIT * limit:
-        evidence.append(f"Its limit there was {words.size(limit)}.")
+        evidence.append(f"Its limit there was {formatting.size(limit)}.")
     else:
-        own = f"stayed below its limit of {words.size(limit)}" if limit else "had no limit"
+        own = f"stayed below its limit of {formatting.size(limit)}" if limit else "had no limit"
         evidence.append(f"The job {own}, so a step's limit was reached or the node ran short.")
     if others:
         evidence.append(f"Processes were also killed on {_nodes(others)}.")
     return Finding(code, "problem", headline + when, " ".join(evidence))
 
 
-def _rose_by_itself(share: Share, before: float) -> bool:
+def _rose_by_itself(share: NodeUsage, before: float) -> bool:
     """Where page cache made the peak, only the job's own memory can show a spike."""
     peak = share.memory_peak or 0
     cache = share.figures.get("memory_cache_bytes", 0)
@@ -119,15 +121,16 @@ def _memory(run: Run) -> Iterator[Finding]:
             "memory_above_request",
             "problem",
             "Used more memory than it requested",
-            f"It held {words.size(greedy.memory_needed)} on {greedy.node}, where it had "
-            f"requested {words.size(greedy.memory_allocated)}. Other jobs count on the rest.",
+            f"It held {formatting.size(greedy.memory_needed)} on {greedy.node}, where it had "
+            f"requested {formatting.size(greedy.memory_allocated)}. Other jobs count on the rest.",
         )
     elif fill >= 0.95:
         yield Finding(
             "memory_near_limit",
             "problem",
             "Came close to being killed for lack of memory",
-            f"It held {words.size(share.memory_needed)} of {words.size(share.memory_limit)} "
+            f"It held {formatting.size(share.memory_needed)} of "
+            f"{formatting.size(share.memory_limit)} "
             f"on {share.node}, page cache aside.",
         )
     elif cached := [share for share in run.shares if _cache_filled_limit(share)]:
@@ -135,8 +138,9 @@ def _memory(run: Run) -> Iterator[Finding]:
             "page_cache",
             "note",
             "Page cache, not need, filled the memory limit",
-            f"Usage reached {words.size(cached[0].memory_peak)} on {cached[0].node}, but the job "
-            f"itself held at most {words.size(cached[0].memory_needed)}. "
+            f"Usage reached {formatting.size(cached[0].memory_peak)} on "
+            f"{cached[0].node}, but the job "
+            f"itself held at most {formatting.size(cached[0].memory_needed)}. "
             "The rest was cached files, which the kernel drops when memory is needed.",
         )
     elif 0 < use < _LOW_MEMORY and run.finished_work and run.elapsed >= SHORTEST_JUDGED:
@@ -145,13 +149,13 @@ def _memory(run: Run) -> Iterator[Finding]:
             yield Finding(
                 "memory_unused",
                 "waste",
-                f"Used {words.percent(use)} of its memory",
-                f"It held at most {words.size(greedy.memory_needed)} of "
-                f"{words.size(greedy.memory_allocated)} on {greedy.node}.",
+                f"Used {formatting.percent(use)} of its memory",
+                f"It held at most {formatting.size(greedy.memory_needed)} of "
+                f"{formatting.size(greedy.memory_allocated)} on {greedy.node}.",
             )
 
 
-def _cache_filled_limit(share: Share) -> bool:
+def _cache_filled_limit(share: NodeUsage) -> bool:
     limit, peak, needed = share.memory_limit, share.memory_peak, share.memory_needed
     if not (limit and peak and needed is not None):
         return False
@@ -172,25 +176,25 @@ def _stalls(run: Run) -> Iterator[Finding]:
             yield Finding(
                 f"{resource}_stall",
                 "problem",
-                f"Stalled on {name} for {words.percent(part)} of its time",
+                f"Stalled on {name} for {formatting.percent(part)} of its time",
                 f"On {share.node}, all of its active tasks waited for "
-                f"{words.duration(part * share.elapsed)} of {words.duration(share.elapsed)}. "
-                + cause,
+                f"{formatting.duration(part * share.elapsed)} of "
+                f"{formatting.duration(share.elapsed)}. " + cause,
             )
     share, part = _worst(run, lambda share: share.stalled("cpu", "some"))
     if part >= _CROWDED:
         threads = share.figures.get("threads")
-        crowd = f" It had up to {threads:.0f} threads on {words.whole(share.cpus)} cores."
+        crowd = f" It had up to {threads:.0f} threads on {formatting.whole(share.cpus)} cores."
         yield Finding(
             "cpu_stall",
             "problem",
-            f"Tasks queued for a core {words.percent(part)} of the time",
+            f"Tasks queued for a core {formatting.percent(part)} of the time",
             f"On {share.node}, more tasks were ready than it had free cores."
             + (crowd if threads and share.cpus else ""),
         )
 
 
-def unused_gpus(share: Share) -> list[str]:
+def unused_gpus(share: NodeUsage) -> list[str]:
     return [gpu.name for gpu in share.gpus if gpu.busiest == 0]
 
 
@@ -204,8 +208,8 @@ def _gpus(run: Run) -> Iterator[Finding]:
             "gpu_unused",
             "waste",
             f"{subject}{verb} never used",
-            f"{words.listed(unused)} showed no work at any reading in "
-            f"{words.duration(run.elapsed)}.",
+            f"{formatting.listed(unused)} showed no work at any reading in "
+            f"{formatting.duration(run.elapsed)}.",
         )
     used = [gpu.utilization or 0 for gpu in run.gpus if gpu.busiest]
     if used and max(used) < _LOW_GPU:
@@ -213,7 +217,7 @@ def _gpus(run: Run) -> Iterator[Finding]:
             "gpu_underused",
             "waste",
             "Its GPUs mostly waited" if len(used) > 1 else "Its GPU mostly waited",
-            f"The busiest worked for {words.percent(max(used))} of the time.",
+            f"The busiest worked for {formatting.percent(max(used))} of the time.",
         )
 
 
@@ -224,12 +228,12 @@ def _cpu_above(run: Run) -> Iterator[Finding]:
             "cpu_above_allocation",
             "problem",
             "Used more cores than it was given",
-            f"It kept {words.cores(share.mean_cores)} busy on {share.node}, where it had "
-            f"{words.whole(share.cpus)}. That slows the other jobs there.",
+            f"It kept {formatting.cores(share.mean_cores)} busy on {share.node}, where it had "
+            f"{formatting.whole(share.cpus)}. That slows the other jobs there.",
         )
 
 
-def is_idle(share: Share) -> bool:
+def is_idle(share: NodeUsage) -> bool:
     on_gpu = (highest(gpu.utilization for gpu in share.gpus) or 0) >= IDLE
     return share.mean_cores is not None and share.mean_cores < IDLE and not on_gpu
 
@@ -238,8 +242,11 @@ def _cpu_unused(run: Run) -> Iterator[Finding]:
     idle = [share for share in run.shares if is_idle(share)]
     busy = Run([share for share in run.shares if not is_idle(share)])
     if not busy.shares:
-        held = f", with {words.counted(run.cpus, 'core')} allocated" if run.cpus else ""
-        used = f"{words.duration(run.cpu_seconds)} of CPU time in {words.duration(run.elapsed)}"
+        held = f", with {formatting.counted(run.cpus, 'core')} allocated" if run.cpus else ""
+        used = (
+            f"{formatting.duration(run.cpu_seconds)} of CPU time in "
+            f"{formatting.duration(run.elapsed)}"
+        )
         yield Finding("idle", "waste", "The allocation sat idle", f"It used {used}{held}.")
         return
     if idle:
@@ -247,14 +254,15 @@ def _cpu_unused(run: Run) -> Iterator[Finding]:
             "idle_nodes",
             "waste",
             f"{len(idle)} of {len(run.shares)} nodes sat idle",
-            f"{_nodes(idle)} used {words.duration(Run(idle).cpu_seconds)} of CPU time in "
-            f"{words.duration(run.elapsed)}. A program spans nodes only if it is launched on them.",
+            f"{_nodes(idle)} used {formatting.duration(Run(idle).cpu_seconds)} of CPU time in "
+            f"{formatting.duration(run.elapsed)}. A program spans nodes only if it is "
+            f"launched on them.",
         )
     share, _ = _worst(busy, lambda share: share.cpu_efficiency)
     cpus, efficiency = busy.cpus or 0, busy.cpu_efficiency
     if efficiency is None or efficiency > _LOW_CPU + 0.02 or cpus < 2 * len(busy.shares):
         return
-    kept = f"{words.cores(efficiency * cpus)} of {cpus:g} cores"
+    kept = f"{formatting.cores(efficiency * cpus)} of {cpus:g} cores"
     bursts = share.time_above(0.65) or 0
     if bursts >= 0.1:
         yield Finding(
@@ -262,16 +270,16 @@ def _cpu_unused(run: Run) -> Iterator[Finding]:
             "waste",
             "Its cores worked in bursts",
             f"On average it kept {kept} busy. On {share.node} most of them worked for "
-            f"{words.percent(bursts)} of the time, so look at what it does in between.",
+            f"{formatting.percent(bursts)} of the time, so look at what it does in between.",
         )
     elif all(0.7 <= (share.mean_cores or 0) <= 1.15 for share in busy.shares):
         yield Finding(
             "one_core",
             "waste",
-            f"One core busy of {words.whole(share.cpus)}"
+            f"One core busy of {formatting.whole(share.cpus)}"
             + " on each node" * (len(busy.shares) > 1),
             f"On average it kept {kept} busy, as a program with one thread does.",
         )
     else:
-        headline = f"Used {words.percent(efficiency)} of its cores"
+        headline = f"Used {formatting.percent(efficiency)} of its cores"
         yield Finding("cpu_unused", "waste", headline, f"On average it kept {kept} busy.")

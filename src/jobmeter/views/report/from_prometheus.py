@@ -3,12 +3,13 @@
 import time
 from dataclasses import dataclass
 
-from jobmeter.errors import UserError
-from jobmeter.views import words
+from jobmeter.base.errors import UserError
+from jobmeter.base.text import natural
+from jobmeter.views import formatting
+from jobmeter.views.node_usage import NodeUsage
 from jobmeter.views.report.job import Job, Run, precedes, same_owner
 from jobmeter.views.report.promql import Labels, Prometheus, selector, span
 from jobmeter.views.report.run_reader import AFTERMATH, RunReader
-from jobmeter.views.share import Share
 
 _SCHEDULER_FACTS = ("display_id", "user", "account", "queue", "name")
 _Key = tuple[str, str]  # instance and run
@@ -21,7 +22,7 @@ class _Sighting:
 
     instance: str
     cluster: str
-    share: Share
+    share: NodeUsage
 
 
 class PrometheusSource:
@@ -31,9 +32,11 @@ class PrometheusSource:
         self._lookback = span(lookback)
         self._earliest = at - lookback
         self.cluster = server.cluster
-        self.place = f"at {server.url} in the {words.duration(lookback)} before {words.date(at)}"
+        self.place = (
+            f"at {server.url} in the {formatting.duration(lookback)} before {formatting.date(at)}"
+        )
         if self.cluster:
-            self.place = f"of cluster {words.printable(self.cluster)} {self.place}"
+            self.place = f"of cluster {formatting.printable(self.cluster)} {self.place}"
 
     def jobs(self, **labels: str) -> list[Labels]:
         return [found for found, _ in self._ever("last", "hpc_job_info", **labels)]
@@ -59,7 +62,7 @@ class PrometheusSource:
                     "Another user's job had this id at the same time, and is left out. "
                     "Give each cluster's targets a `cluster` label to choose between them."
                 )
-            run.shares.sort(key=lambda share: words.natural(share.node))
+            run.shares.sort(key=lambda share: natural(share.node))
             job.runs.insert(0, run)
             groups.pop()
         first = min(share.known_since for share in job.runs[0].shares)
@@ -97,16 +100,16 @@ class PrometheusSource:
         if not found:
             raise UserError(f"no job {jobid} {self.place}")
         if len(clusters := sorted({sighting.cluster for sighting in found.values()} - {""})) > 1:
-            names = words.printable(words.listed(clusters))
+            names = formatting.printable(formatting.listed(clusters))
             raise UserError(f"{names} each had a job {jobid}; choose one with --cluster")
         return list(found.values())
 
     def _share(
         self, labels: Labels, start: float | None, end: float | None, scraped: dict[_Key, float]
-    ) -> Share:
+    ) -> NodeUsage:
         """Its place and times. `scraped` holds those that are still on a page."""
         instance, run = key = _key(labels)
-        share = Share(instance.rpartition(":")[0] or instance, seen=scraped.get(key, 0))
+        share = NodeUsage(instance.rpartition(":")[0] or instance, seen=scraped.get(key, 0))
         share.labels = {"jobid": labels["jobid"], **({"run": run} if run else {})}
         if start is not None:
             share.figures["start_time_seconds"] = start

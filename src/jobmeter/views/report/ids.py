@@ -5,8 +5,9 @@ import re
 import subprocess
 from typing import Protocol
 
-from jobmeter.errors import UserError
-from jobmeter.views import words
+from jobmeter.base.errors import UserError
+from jobmeter.base.text import natural
+from jobmeter.views import formatting
 from jobmeter.views.report.job import Job
 
 _SLURM_PART = re.compile(r"([0-9]+)([_+])([0-9]+)")
@@ -65,8 +66,10 @@ def resolve(typed: str, source: Source) -> str:
     if any(job.get("scheduler") != "gridengine" for job in found):
         return bare
     if tasks := source.jobs(array_id=bare.removesuffix("[]")):
-        names = words.listed(sorted({task["jobid"] for task in tasks}, key=words.natural))
-        raise UserError(words.printable(f"{typed} is an array; name one of its tasks: {names}"))
+        names = formatting.listed(sorted({task["jobid"] for task in tasks}, key=natural))
+        raise UserError(
+            formatting.printable(f"{typed} is an array; name one of its tasks: {names}")
+        )
     raise UserError(f"no job {typed} {source.place}")
 
 
@@ -85,10 +88,10 @@ def _raw_slurm_id(match: re.Match[str], source: Source) -> str:
         return credible.pop()
     if raw := _ask_slurm(typed, source.cluster):
         return raw
-    candidates = sorted(told or {job["jobid"] for job in claims}, key=words.natural)
+    candidates = sorted(told or {job["jobid"] for job in claims}, key=natural)
     hint = f" (perhaps {' or '.join(candidates[:4])})" if candidates else ""
     raise UserError(
-        words.printable(
+        formatting.printable(
             f"cannot tell which job {typed} is: give its raw id{hint}, "
             f"which `sacct -X -j {typed} -o JobIDRaw` prints"
         )

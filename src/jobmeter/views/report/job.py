@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass, field
 
-from jobmeter.views.share import Gpu, Share, highest, known, mean, ratio, total
+from jobmeter.views.node_usage import Gpu, NodeUsage, highest, known, mean, ratio, total
 
 
 @dataclass
 class Run:
-    shares: list[Share]
+    shares: list[NodeUsage]
 
     @property
     def number(self) -> str:

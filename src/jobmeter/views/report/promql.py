@@ -4,9 +4,9 @@ import json
 import math
 from typing import Any
 
-from jobmeter.errors import UserError
+from jobmeter.base.errors import UserError
 from jobmeter.views.client import Client
-from jobmeter.views.share import Timeline
+from jobmeter.views.node_usage import Timeline
 
 Labels = dict[str, str]
 

@@ -1,11 +1,11 @@
 """A job made of what an agent remembers: its totals, and the last minutes."""
 
-from jobmeter.views import words
+from jobmeter.views import formatting
+from jobmeter.views.node_usage import STILL_CLIMBING, Kill, NodeUsage, foot_of_climb
 from jobmeter.views.report.job import Job, Run, precedes
-from jobmeter.views.share import STILL_CLIMBING, Kill, Share, foot_of_climb
 
 
-def job_of(shares: list[Share]) -> Job:
+def job_of(shares: list[NodeUsage]) -> Job:
     """The newest job among the runs that bear one id."""
     shares = sorted(shares, key=lambda s: s.start)
     job = Job([Run([shares.pop()])])
@@ -16,18 +16,18 @@ def job_of(shares: list[Share]) -> Job:
     newest = job.runs[-1].shares[0]
     job.notes.append("An agent knows its own node only. Prometheus knows all of a job's nodes.")
     if newest.memory and not _covers_start(newest):
-        span = words.duration(newest.end - newest.memory[0][0])
+        span = formatting.duration(newest.end - newest.memory[0][0])
         job.notes.append(f"Plots cover the last {span}; totals cover the whole run.")
     if newest.gpus:
         job.notes.append("GPU figures are the latest readings, not means over the run.")
     return job
 
 
-def _covers_start(share: Share) -> bool:
+def _covers_start(share: NodeUsage) -> bool:
     return share.memory[0][0] <= share.start + 5
 
 
-def locate_kill(share: Share) -> Kill | None:
+def locate_kill(share: NodeUsage) -> Kill | None:
     """The kill is at the top of memory's highest climb, if the history reaches back to it."""
     if not (share.oom_kills and share.memory):
         return None

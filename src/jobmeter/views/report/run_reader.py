@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import TypeVar
 
+from jobmeter.views.node_usage import Gpu, Kill, NodeUsage, Timeline, foot_of_climb, gpu_name
 from jobmeter.views.report.promql import Labels, Prometheus, selector, span
-from jobmeter.views.share import Gpu, Kill, Share, Timeline, foot_of_climb, gpu_name
 
 AFTERMATH = 600  # seconds after a run's end in which its last values are scraped
 _POINTS = 360
@@ -22,7 +22,7 @@ Value = TypeVar("Value")
 
 
 class RunReader:
-    def __init__(self, server: Prometheus, shares: dict[str, Share], at: float) -> None:
+    def __init__(self, server: Prometheus, shares: dict[str, NodeUsage], at: float) -> None:
         """`shares`, by instance, know their start and end; `read` fills in the rest."""
         self._server = server
         self._shares = shares
@@ -44,13 +44,15 @@ class RunReader:
     def _series(self, name: str, **labels: str) -> str:
         return selector(f"hpc_job_{name}", jobid=self._jobid, **labels)
 
-    def _ours(self, rows: Iterable[tuple[Labels, Value]]) -> Iterator[tuple[Share, Labels, Value]]:
+    def _ours(
+        self, rows: Iterable[tuple[Labels, Value]]
+    ) -> Iterator[tuple[NodeUsage, Labels, Value]]:
         for labels, value in rows:
             share = self._shares.get(labels.get("instance", ""))
             if share and share.run == labels.get("run", ""):
                 yield share, labels, value
 
-    def _over_run(self, pick: str, name: str) -> Iterator[tuple[Share, Labels, float]]:
+    def _over_run(self, pick: str, name: str) -> Iterator[tuple[NodeUsage, Labels, float]]:
         query = f"{pick}_over_time({self._series(name)}{self._whole})"
         return self._ours(self._server.instant(query, self._end))
 
@@ -87,11 +89,11 @@ class RunReader:
         for share, labels, points in self._timelines("avg", "gpu_utilization_ratio"):
             _gpu(share, labels).timeline = points
 
-    def _stepped(self, query: str) -> Iterator[tuple[Share, Labels, Timeline]]:
+    def _stepped(self, query: str) -> Iterator[tuple[NodeUsage, Labels, Timeline]]:
         start = min(self._start + self._step, self._end)
         return self._ours(self._server.stepped(query, start, self._end, self._step))
 
-    def _timelines(self, pick: str, name: str) -> Iterator[tuple[Share, Labels, Timeline]]:
+    def _timelines(self, pick: str, name: str) -> Iterator[tuple[NodeUsage, Labels, Timeline]]:
         query = f"{pick}_over_time({self._series(name)}{span(self._step)})"
         for share, labels, points in self._stepped(query):
             # The first scrape after the end holds the last values; the rest repeat them.
@@ -117,7 +119,7 @@ class RunReader:
                 totals = {share.start: 0, **totals, share.end: share.cpu_seconds}
             share.cpu = _rates(sorted(point for point in totals.items() if point[0] >= self._start))
 
-    def _locate_kill(self, instance: str, share: Share) -> Kill | None:
+    def _locate_kill(self, instance: str, share: NodeUsage) -> Kill | None:
         def scrapes(name: str, start: float, end: float) -> Timeline:
             series = self._series(name, run=share.run, instance=instance)
             return sorted(
@@ -140,7 +142,7 @@ class RunReader:
         return Kill(min(earliest, share.end), min(latest, share.end), before)
 
 
-def _gpu(share: Share, labels: Labels) -> Gpu:
+def _gpu(share: NodeUsage, labels: Labels) -> Gpu:
     name = gpu_name(labels)
     for gpu in share.gpus:
         if gpu.name == name:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from jobmeter.views import words
+from jobmeter.views import formatting
 from jobmeter.views.gauges import Gauge
 from jobmeter.views.report.advice import advise
 from jobmeter.views.report.directives import directives
@@ -53,31 +53,31 @@ def _all_clear(run: Run) -> str:
 
 
 def _period(run: Run) -> str:
-    nodes = words.counted(len(run.shares), "node") if run.shares[1:] else run.shares[0].node
+    nodes = formatting.counted(len(run.shares), "node") if run.shares[1:] else run.shares[0].node
     code = f", exit code {run.exit_code}" if run.exit_code else ""
     if not run.elapsed:
         return f"On {nodes}, since a time that is not known{code}"
-    return f"Started {words.date(run.start)} on {nodes}{code}"
+    return f"Started {formatting.date(run.start)} on {nodes}{code}"
 
 
 def _of(part: str, whole: str) -> str:
-    return part if whole == words.UNKNOWN else f"{part} of {whole}"
+    return part if whole == formatting.UNKNOWN else f"{part} of {whole}"
 
 
 def _gauges(run: Run) -> list[Gauge]:
-    cores = _of(words.cores(run.mean_cores), words.whole(run.cpus))
-    memory = _of(words.size(run.memory_needed), words.size(run.memory_allocated))
-    time = _of(words.duration(run.elapsed or None), words.duration(run.time_limit))
+    cores = _of(formatting.cores(run.mean_cores), formatting.whole(run.cpus))
+    memory = _of(formatting.size(run.memory_needed), formatting.size(run.memory_allocated))
+    time = _of(formatting.duration(run.elapsed or None), formatting.duration(run.time_limit))
     cpu = f"{cores} cores on average"
     if run.mean_cores is None:
-        cpu = f"{words.duration(run.cpu_seconds)} of CPU time"
+        cpu = f"{formatting.duration(run.cpu_seconds)} of CPU time"
     gauges = [
         Gauge("CPU", run.cpu_efficiency, cpu),
         Gauge("Memory", run.memory_efficiency, f"{memory} at most"),
         Gauge("Time", run.time_efficiency if run.elapsed else None, time),
     ]
     if run.gpus:
-        gauges.insert(2, Gauge("GPU", run.gpu_efficiency, words.counted(len(run.gpus), "GPU")))
+        gauges.insert(2, Gauge("GPU", run.gpu_efficiency, formatting.counted(len(run.gpus), "GPU")))
     return gauges
 
 
@@ -85,12 +85,12 @@ def _earlier(job: Job) -> list[Finding]:
     earlier = job.runs[:-1]
     if not earlier:
         return []
-    spent = words.duration(sum(run.elapsed for run in earlier))
+    spent = formatting.duration(sum(run.elapsed for run in earlier))
     requeued = Finding(
         "requeued",
         "note",
         f"Requeued: this is run {job.runs[-1].number}",
-        f"{words.counted(len(earlier), 'earlier run')} took {spent}. Figures are of the last.",
+        f"{formatting.counted(len(earlier), 'earlier run')} took {spent}. Figures are of the last.",
     )
     problems = [
         Finding(found.code, found.severity, f"Run {run.number}: {found.headline}", found.evidence)
@@ -102,7 +102,7 @@ def _earlier(job: Job) -> list[Finding]:
 
 
 def _without_empty_columns(table: Table) -> Table:
-    columns = [c for c in zip(*table, strict=True) if set(c[1:]) != {words.UNKNOWN}]
+    columns = [c for c in zip(*table, strict=True) if set(c[1:]) != {formatting.UNKNOWN}]
     return [list(row) for row in zip(*columns, strict=True)]
 
 
@@ -111,15 +111,15 @@ def _nodes(run: Run) -> Table:
     rows = [
         [
             share.node,
-            words.whole(share.cpus),
-            words.cores(share.mean_cores),
-            words.percent(share.cpu_efficiency),
-            words.size(share.memory_needed),
-            words.size(share.memory_allocated),
-            words.size(share.memory_peak),
-            words.whole(len(share.gpus) or None),
-            words.percent(share.gpu_utilization),
-            words.whole(share.oom_kills or None),
+            formatting.whole(share.cpus),
+            formatting.cores(share.mean_cores),
+            formatting.percent(share.cpu_efficiency),
+            formatting.size(share.memory_needed),
+            formatting.size(share.memory_allocated),
+            formatting.size(share.memory_peak),
+            formatting.whole(len(share.gpus) or None),
+            formatting.percent(share.gpu_utilization),
+            formatting.whole(share.oom_kills or None),
         ]
         for share in run.shares
     ]
@@ -131,12 +131,12 @@ def _runs(job: Job) -> Table:
     rows = [
         [
             run.number,
-            words.date(run.start),
-            words.duration(run.elapsed),
+            formatting.date(run.start),
+            formatting.duration(run.elapsed),
             str(len(run.shares)),
-            words.percent(run.cpu_efficiency),
-            words.percent(run.memory_efficiency),
-            words.percent(run.gpu_efficiency),
+            formatting.percent(run.cpu_efficiency),
+            formatting.percent(run.memory_efficiency),
+            formatting.percent(run.gpu_efficiency),
             run.state,
         ]
         for run in job.runs

@@ -6,8 +6,8 @@ from typing import Literal
 
 from wcwidth import wcwidth
 
-from jobmeter.views import words
-from jobmeter.views.share import Timeline
+from jobmeter.views import formatting
+from jobmeter.views.node_usage import Timeline
 
 Style = Literal["", "bold", "soft", "heading", "chosen", "cpu", "memory", "gpu", "problem", "waste"]
 Line = list[tuple[str, Style]]
@@ -31,7 +31,7 @@ def width_of(text: str) -> int:
 
 def fit(text: str, width: int, glyphs: Glyphs, right: bool = False) -> str:
     """Anybody's text, made harmless, and cut or padded to `width`."""
-    text = words.printable(text)
+    text = formatting.printable(text)
     if glyphs is ASCII:
         text = text.encode("ascii", "replace").decode()
     if width_of(text) > width:

@@ -3,11 +3,11 @@
 import textwrap
 from collections.abc import Callable, Iterator
 
-from jobmeter.views import words
+from jobmeter.views import formatting
+from jobmeter.views.node_usage import NodeUsage, Timeline, highest
 from jobmeter.views.report.findings import examine
 from jobmeter.views.report.job import Run
 from jobmeter.views.report.recent import locate_kill
-from jobmeter.views.share import Share, Timeline, highest
 from jobmeter.views.top.cells import Glyphs, Line, Style, chart, columns, fit
 
 _AXIS = 7
@@ -19,7 +19,7 @@ _MEMORY_PARTS = {
 }
 
 
-def detail(share: Share, width: int, height: int, glyphs: Glyphs) -> list[Line]:
+def detail(share: NodeUsage, width: int, height: int, glyphs: Glyphs) -> list[Line]:
     def text(content: str, style: Style = "") -> Line:
         return [(fit(f" {content}", width, glyphs), style)]
 
@@ -36,10 +36,14 @@ def detail(share: Share, width: int, height: int, glyphs: Glyphs) -> list[Line]:
     share.kill = locate_kill(share)
     labels = share.labels
     facts = [f"{key} {labels[key]}" for key in ("user", "account", "queue", "run") if key in labels]
-    limit = f" of {words.duration(share.time_limit)}" if share.time_limit else ""
+    limit = f" of {formatting.duration(share.time_limit)}" if share.time_limit else ""
     head = [
         text(f"Job {share.jobid}  {labels.get('name', '')}", "bold"),
-        text(", ".join([*facts, f"{share.state}, {words.duration(share.elapsed or None)}{limit}"])),
+        text(
+            ", ".join(
+                [*facts, f"{share.state}, {formatting.duration(share.elapsed or None)}{limit}"]
+            )
+        ),
     ]
     tail = [text(line) for line in _further(share)]
     for finding in examine(Run([share])):
@@ -50,44 +54,48 @@ def detail(share: Share, width: int, height: int, glyphs: Glyphs) -> list[Line]:
         *head,
         [],
         text(_cpu_caption(share), "bold"),
-        *plot(share.cpu, share.cpus, words.cores, "cpu"),
+        *plot(share.cpu, share.cpus, formatting.cores, "cpu"),
         [],
         text(_memory_caption(share), "bold"),
-        *plot(share.memory, share.memory_allocated, words.short_size, "memory"),
+        *plot(share.memory, share.memory_allocated, formatting.short_size, "memory"),
         [],
         *tail,
     ]
 
 
-def _cpu_caption(share: Share) -> str:
+def _cpu_caption(share: NodeUsage) -> str:
     allocated = f" of {share.cpus:g}" if share.cpus else ""
     return (
-        f"CPU: {words.cores(share.shown_cores)}{allocated} cores, "
-        f"{words.cores(share.mean_cores)} on average; the last {words.duration(share.history_span)}"
+        f"CPU: {formatting.cores(share.shown_cores)}{allocated} cores, "
+        f"{formatting.cores(share.mean_cores)} on average; the last "
+        f"{formatting.duration(share.history_span)}"
     )
 
 
-def _memory_caption(share: Share) -> str:
-    allocated = f" of {words.size(share.memory_allocated)}" if share.memory_allocated else ""
+def _memory_caption(share: NodeUsage) -> str:
+    allocated = f" of {formatting.size(share.memory_allocated)}" if share.memory_allocated else ""
     return (
-        f"Memory: {words.size(share.shown_memory)}{allocated}, peak {words.size(share.memory_peak)}"
+        f"Memory: {formatting.size(share.shown_memory)}{allocated}, peak "
+        f"{formatting.size(share.memory_peak)}"
     )
 
 
-def _further(share: Share) -> Iterator[str]:
+def _further(share: NodeUsage) -> Iterator[str]:
     figures = share.figures
     parts = [
-        f"{k} {words.short_size(figures[v])}" for k, v in _MEMORY_PARTS.items() if v in figures
+        f"{k} {formatting.short_size(figures[v])}" for k, v in _MEMORY_PARTS.items() if v in figures
     ]
     parts += [f"{name} {figures[name]:.0f}" for name in ("processes", "threads") if name in figures]
     if parts:
         yield ", ".join(parts)
     if share.stalls and share.elapsed:
-        waits = (f"{r} {words.percent(share.stalled(r, 'some'))}" for r in ("cpu", "memory", "io"))
+        waits = (
+            f"{r} {formatting.percent(share.stalled(r, 'some'))}" for r in ("cpu", "memory", "io")
+        )
         yield f"Some task waited for: {', '.join(waits)}"
     if share.gpus:
         uses = (
-            f"{gpu.name}: {words.percent(gpu.utilization)} {words.short_size(gpu.memory)}"
+            f"{gpu.name}: {formatting.percent(gpu.utilization)} {formatting.short_size(gpu.memory)}"
             + " shared" * gpu.shared
             for gpu in share.gpus
         )

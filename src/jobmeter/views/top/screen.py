@@ -1,6 +1,6 @@
 """A whole frame of `top`, as lines of styled text."""
 
-from jobmeter.views import words
+from jobmeter.views import formatting
 from jobmeter.views.gauges import node_gauges, node_summary
 from jobmeter.views.top.cells import Glyphs, Line, Style, bar, fit
 from jobmeter.views.top.detail import detail
@@ -57,7 +57,7 @@ def listing(state: State, width: int, height: int | None, glyphs: Glyphs) -> lis
             [
                 (f" {gauge.title:7}", ""),
                 *bar(gauge.ratio, _BAR, glyphs, _TINTS[gauge.title]),
-                (f" {words.percent(gauge.ratio):>4}  ", "bold"),
+                (f" {formatting.percent(gauge.ratio):>4}  ", "bold"),
                 (gauge.detail, "soft"),
             ]
         )

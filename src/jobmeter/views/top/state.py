@@ -4,23 +4,23 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from jobmeter.views import words
-from jobmeter.views.share import Share, highest, ratio
+from jobmeter.base.text import natural
+from jobmeter.views.node_usage import NodeUsage, highest, ratio
 
 
-def pressure(share: Share) -> tuple[str, float] | None:
+def pressure(share: NodeUsage) -> tuple[str, float] | None:
     """The resource that it has waited for most, and for what part of its run."""
     kinds = (("cpu", "some"), ("memory", "full"), ("io", "full"))
     parts = [(resource, share.stalled(resource, kind)) for resource, kind in kinds]
     return max(((r, p) for r, p in parts if p is not None), key=lambda x: x[1], default=None)
 
 
-def _idle_cores(share: Share) -> float:
+def _idle_cores(share: NodeUsage) -> float:
     return (share.cpus or 0) - (share.shown_cores or 0)
 
 
 # Each with its key. The first in an order is the most interesting.
-ORDERS: dict[str, tuple[str, Callable[[Share], Any]]] = {
+ORDERS: dict[str, tuple[str, Callable[[NodeUsage], Any]]] = {
     "cpu": ("c", lambda share: -(share.shown_cores or 0)),
     "memory": ("m", lambda share: -(share.shown_memory or 0)),
     "limit": ("l", lambda share: -(ratio(share.shown_memory, share.memory_allocated) or 0)),
@@ -28,13 +28,13 @@ ORDERS: dict[str, tuple[str, Callable[[Share], Any]]] = {
     "waste": ("w", lambda share: -_idle_cores(share)),
     "pressure": ("p", lambda share: -(pressure(share) or ("", 0))[1]),
     "time": ("t", lambda share: -share.elapsed),
-    "id": ("i", lambda share: words.natural(share.jobid)),
+    "id": ("i", lambda share: natural(share.jobid)),
 }
 _MOVES = {"up": -1, "k": -1, "down": 1, "j": 1, "page up": -10, "page down": 10}
 _MOVES |= {"home": -(10**6), "end": 10**6}
 
 
-def _identity(share: Share) -> tuple[str, str]:
+def _identity(share: NodeUsage) -> tuple[str, str]:
     return share.jobid, share.run
 
 
@@ -44,19 +44,19 @@ class State:
     source: str
     order: str = "cpu"
     user: str = ""
-    shares: list[Share] = field(default_factory=list)
+    shares: list[NodeUsage] = field(default_factory=list)
     failure: str = ""  # why the shares are old
     typing: str | None = None  # a user's name, while it is being entered
     opened: bool = False
     helping: bool = False
     _chosen: tuple[str, str] | None = None  # a job, so that the choice survives a new order
 
-    def rows(self) -> list[Share]:
+    def rows(self) -> list[NodeUsage]:
         shown = (s for s in self.shares if self.user in ("", s.user, s.labels.get("uid")))
         by = ORDERS[self.order][1]
-        return sorted(shown, key=lambda s: (not s.running, by(s), words.natural(s.jobid)))
+        return sorted(shown, key=lambda s: (not s.running, by(s), natural(s.jobid)))
 
-    def chosen(self) -> Share | None:
+    def chosen(self) -> NodeUsage | None:
         rows = self.rows()
         fallback = None if self.opened or not rows else rows[0]
         return next((share for share in rows if _identity(share) == self._chosen), fallback)

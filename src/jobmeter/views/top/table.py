@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from jobmeter.views import words
-from jobmeter.views.share import Share, Timeline, highest, ratio
+from jobmeter.views import formatting
+from jobmeter.views.node_usage import NodeUsage, Timeline, highest, ratio
 from jobmeter.views.top.cells import Glyphs, Line, Style, chart, columns, fit, width_of
 from jobmeter.views.top.state import pressure
 
@@ -16,7 +16,7 @@ _CORES, _MEMORY, _GPU, _TIME, _STATUS = 8, 9, 6, 7, 9
 class Table:
     """Shares out a width between the columns that these jobs need."""
 
-    def __init__(self, shares: Sequence[Share], width: int, glyphs: Glyphs) -> None:
+    def __init__(self, shares: Sequence[NodeUsage], width: int, glyphs: Glyphs) -> None:
         self._glyphs = glyphs
         self._has_gpus = any(share.gpus for share in shares)
         self._has_time = width >= 100
@@ -34,10 +34,10 @@ class Table:
         cells = ["JOB", "USER", "NAME", "CORES", blank, "MEMORY", blank, "GPU", "TIME", "STATUS"]
         return self._line(" ", [(cell, plain) for cell in cells], plain)
 
-    def row(self, share: Share, chosen: bool) -> Line:
-        cores = _against(words.cores(share.shown_cores), words.whole(share.cpus))
-        memory = _against(*map(words.short_size, (share.shown_memory, share.memory_allocated)))
-        gpu = f"{len(share.gpus)}x{words.percent(share.gpu_utilization)}" if share.gpus else ""
+    def row(self, share: NodeUsage, chosen: bool) -> Line:
+        cores = _against(formatting.cores(share.shown_cores), formatting.whole(share.cpus))
+        memory = _against(*map(formatting.short_size, (share.shown_memory, share.memory_allocated)))
+        gpu = f"{len(share.gpus)}x{formatting.percent(share.gpu_utilization)}" if share.gpus else ""
         cells: Line = [
             (share.jobid, "bold"),
             (share.user, ""),
@@ -47,7 +47,7 @@ class Table:
             (memory, ""),
             (self._sparkline(share, share.memory, share.memory_allocated), "memory"),
             (gpu, "waste" if share.gpu_utilization == 0 else "gpu"),
-            (words.duration(share.elapsed or None), ""),
+            (formatting.duration(share.elapsed or None), ""),
             _status(share),
         ]
         if not share.running:
@@ -66,7 +66,7 @@ class Table:
                 line.append((fit(text, width, self._glyphs, index in (3, 5, 7, 8)), style))
         return line
 
-    def _sparkline(self, share: Share, points: Timeline, allocated: float | None) -> str:
+    def _sparkline(self, share: NodeUsage, points: Timeline, allocated: float | None) -> str:
         if not self._spark:
             return ""
         tops = columns(points, share.seen, _SPARK_SPAN, self._spark)
@@ -76,15 +76,15 @@ class Table:
 
 
 def _against(used: str, allocated: str) -> str:
-    return used if allocated == words.UNKNOWN else f"{used}/{allocated}"
+    return used if allocated == formatting.UNKNOWN else f"{used}/{allocated}"
 
 
-def _status(share: Share) -> tuple[str, Style]:
+def _status(share: NodeUsage) -> tuple[str, Style]:
     if share.oom_kills:
         return f"OOM x{share.oom_kills}", "problem"
     if share.state != "running":
         return share.state, "soft"
     resource, part = pressure(share) or ("", 0)
     if part >= _NOTABLE_PRESSURE:
-        return f"{resource[:3]} {words.percent(min(1, part))}", "waste"
+        return f"{resource[:3]} {formatting.percent(min(1, part))}", "waste"
     return "", ""

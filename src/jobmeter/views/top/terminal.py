@@ -6,8 +6,8 @@ import os
 import time
 from collections.abc import Callable
 
-from jobmeter.errors import UserError
-from jobmeter.views.share import Share
+from jobmeter.base.errors import UserError
+from jobmeter.views.node_usage import NodeUsage
 from jobmeter.views.top.cells import Glyphs, Style, clip, width_of
 from jobmeter.views.top.screen import frame
 from jobmeter.views.top.state import State
@@ -38,7 +38,7 @@ _COLOURS: dict[Style, int] = {
 
 
 def run(
-    state: State, read: Callable[[], list[Share]], interval: float, glyphs: Glyphs, colour: bool
+    state: State, read: Callable[[], list[NodeUsage]], interval: float, glyphs: Glyphs, colour: bool
 ) -> None:
     try:
         curses.setupterm()
@@ -70,7 +70,7 @@ def _attributes(colour: bool) -> dict[Style, int]:
 def _loop(
     window: curses.window,
     state: State,
-    read: Callable[[], list[Share]],
+    read: Callable[[], list[NodeUsage]],
     interval: float,
     glyphs: Glyphs,
     colour: bool,

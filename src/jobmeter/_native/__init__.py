@@ -1,0 +1,1 @@
+"""The Cython modules over csrc/."""

@@ -1,0 +1,3 @@
+from jobmeter._native.sampler import RowMaker
+
+__all__ = ["RowMaker"]

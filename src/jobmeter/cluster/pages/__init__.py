@@ -1,1 +1,0 @@
-"""Turns a poll's snapshot into pages of series."""

@@ -1,1 +1,0 @@
-"""What `jobmeter scrape-config` writes, and how it edits a site's own file."""

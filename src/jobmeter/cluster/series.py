@@ -1,0 +1,126 @@
+"""The `hpc_queue_`, `hpc_node_` and `hpc_scheduler_` series, and the table that defines them."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import repeat
+from operator import attrgetter
+from typing import NamedTuple
+
+from prometheus_client import generate_latest
+
+from jobmeter.cluster.page_writer import PageWriter, labels, labels_of
+from jobmeter.cluster.poll import Snapshot
+from jobmeter.cluster.tally import Tally
+from jobmeter.model.queue import QUEUE_STATES, REASONS, ClusterNode, QueuedJob
+
+
+class Series(NamedTuple):
+    labels: str
+    meaning: str
+
+
+# By name, after `hpc_`. The ledger defines the two that outlast a poll.
+SERIES = {
+    "queue_jobs": Series("queue,state", "Jobs, with each array task as one."),
+    "queue_cpus": Series("queue,state", "CPUs that pending jobs ask for and others hold."),
+    "queue_gpus": Series("queue,state", "GPUs that pending jobs ask for and others hold."),
+    "queue_memory_bytes": Series("queue,state", "Memory that jobs asked for or were given."),
+    "queue_pending_jobs": Series("queue,reason", "Pending jobs and array tasks, by why they wait."),
+    "queue_oldest_wait_seconds": Series(
+        "queue", "Time since the oldest pending job was submitted, whether held or not."
+    ),
+    "queue_job_info": Series(
+        "jobid,run,display_id,user,account,queue,name",
+        "1 for each job that runs, or ended in the last five minutes.",
+    ),
+    "node_cpus": Series("node", "CPUs that the node offers."),
+    "node_gpus": Series("node", "GPUs that the node offers."),
+    "node_memory_bytes": Series("node", "Memory that the node offers."),
+    "node_allocated_cpus": Series("node", "CPUs given to jobs."),
+    "node_allocated_gpus": Series("node", "GPUs given to jobs."),
+    "node_allocated_memory_bytes": Series("node", "Memory given to jobs."),
+    "node_state": Series("node,state", "1 for the one state that the node is in."),
+    "node_queue_info": Series("node,queue", "1 for each queue that the node serves."),
+    "scheduler_info": Series("scheduler,version", "1, with the version of its commands."),
+    "scheduler_cycle_last_seconds": Series("cycle", "Length of the last cycle."),
+    "scheduler_cycle_mean_seconds": Series("cycle", "Mean length of today's cycles."),
+    "scheduler_cycle_max_seconds": Series("cycle", "Length of today's longest cycle."),
+    "scheduler_cycles_total": Series("cycle", "Scheduling cycles since midnight UTC."),
+    "scheduler_cycle_jobs": Series("cycle", "Jobs queued for the last cycle."),
+    "scheduler_backfilled_jobs_total": Series("", "Jobs that backfill started."),
+    "scheduler_backlog": Series("kind", "Messages that wait to go to the nodes or to accounting."),
+    "scheduler_threads": Series("", "Threads of the controller that answer calls."),
+    "scheduler_calls_total": Series("call", "Calls that the controller answered."),
+    "scheduler_call_seconds_total": Series("call", "Time spent on those calls."),
+    "scheduler_scheduling": Series("", "1 while scheduling is on."),
+}
+# Each label of a job is its attribute of that name.
+_IDENTITY = {label: label for label in SERIES["queue_job_info"].labels.split(",")}
+_NODE_AMOUNTS = ("cpus", "gpus", "memory_bytes")
+
+
+def _kind_of(name: str) -> str:
+    return "counter" if name.endswith("_total") else "gauge"
+
+
+def render(page: PageWriter, snapshot: Snapshot) -> None:
+    if snapshot.jobs is not None:
+        _queues(page, snapshot.tallies, snapshot.queues(), snapshot.time)
+        _add(page, "queue_job_info", _ones(labels_of(snapshot.ledger.runs(), **_IDENTITY)))
+        page.add_rendered(generate_latest(snapshot.ledger.waits))
+        if snapshot.finished is not None:
+            page.add_rendered(generate_latest(snapshot.ledger.finished_jobs))
+    if snapshot.inventory:
+        _nodes(page, snapshot.inventory.present())
+    if snapshot.version:
+        identity = labels(scheduler=snapshot.scheduler, version=snapshot.version)
+        _add(page, "scheduler_info", [(identity, 1)])
+    for name, values in snapshot.statistics.families.items() if snapshot.statistics else ():
+        label = SERIES[f"scheduler_{name}"].labels
+        _add(page, f"scheduler_{name}", [(labels(**{label: k}), v) for k, v in values.items()])
+
+
+def _add(page: PageWriter, name: str, samples: Iterable[tuple[str, float]]) -> None:
+    page.add(f"hpc_{name}", SERIES[name].meaning, samples, _kind_of(name))
+
+
+def _ones(keys: Iterable[str]) -> Iterable[tuple[str, float]]:
+    return zip(keys, repeat(1))
+
+
+def _queues(
+    page: PageWriter, tallies: Sequence[Tally[QueuedJob]], queues: list[str], now: float
+) -> None:
+    groups: dict[tuple[str, str], list[Tally[QueuedJob]]] = {
+        (queue, state): [] for queue in queues for state in QUEUE_STATES
+    }
+    for alike in tallies:
+        if alike.example.state != "finished":
+            groups[alike.example.queue, alike.example.state].append(alike)
+    labelled = {labels(queue=queue, state=state): group for (queue, state), group in groups.items()}
+    for name in ("jobs", *_NODE_AMOUNTS):
+        amount = attrgetter("tasks" if name == "jobs" else name)
+        _add(page, f"queue_{name}", [(k, sum(map(amount, group))) for k, group in labelled.items()])
+
+    by_reason: list[tuple[str, float]] = []
+    oldest: list[tuple[str, float]] = []
+    for queue in queues:
+        pending = groups[queue, "pending"]
+        tasks: Counter[str] = Counter()
+        for alike in pending:
+            tasks[alike.example.reason] += alike.tasks
+        by_reason += [(labels(queue=queue, reason=reason), tasks[reason]) for reason in REASONS]
+        if submitted := [alike.first_submitted for alike in pending if alike.first_submitted]:
+            oldest.append((labels(queue=queue), max(0, int(now) - min(submitted))))
+    _add(page, "queue_pending_jobs", by_reason)
+    _add(page, "queue_oldest_wait_seconds", oldest)
+
+
+def _nodes(page: PageWriter, nodes: Sequence[ClusterNode]) -> None:
+    keys = labels_of(nodes, node="name")
+    for name in (*_NODE_AMOUNTS, *(f"allocated_{amount}" for amount in _NODE_AMOUNTS)):
+        values = zip(keys, map(attrgetter(name), nodes), strict=True)
+        _add(page, f"node_{name}", [(key, value) for key, value in values if value is not None])
+    _add(page, "node_state", _ones(labels_of(nodes, node="name", state="state")))
+    served = [labels(node=node.name, queue=queue) for node in nodes for queue in node.queues]
+    _add(page, "node_queue_info", _ones(served))

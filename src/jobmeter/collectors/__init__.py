@@ -1,0 +1,1 @@
+"""Sources of readings other than a job's cgroup files."""

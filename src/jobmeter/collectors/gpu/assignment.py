@@ -1,0 +1,59 @@
+"""One job's GPUs: what the sources claim for it, and which GPUs that comes to."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from jobmeter.collectors.gpu.inventory import Inventory
+from jobmeter.collectors.gpu.shares import place_of
+from jobmeter.jobs.job import Job
+from jobmeter.model.gpu_names import Claim, Name
+from jobmeter.model.gpus import Gpu, Place
+
+PROCESS_LIST = "NVML's process list"
+
+
+@dataclass(eq=False)
+class Assignment:
+    job: Job
+    told: Sequence[Claim] = ()  # by the scheduler: spellings of one answer, the best first
+    listed: Claim | None = None  # by a site's mapping files
+
+    gpus: dict[Place, Gpu] = field(default_factory=dict)
+    origin: str | None = None  # None while no source speaks for the job
+    unknown: tuple[Name, ...] = ()  # claimed, but not found on the node
+    # An epilog takes a job's GPUs away one by one. The finished job should still show them all.
+    released: dict[Place, Gpu] = field(default_factory=dict)
+
+    millijoules: dict[Place, int] = field(default_factory=dict)
+    crowded: set[Place] = field(default_factory=set)  # where others used the GPU when last seen
+    _settled: tuple[Claim, ...] = ()
+
+    @property
+    def is_unspoken_for(self) -> bool:
+        return self.origin in (None, PROCESS_LIST)
+
+    def resolve(self, inventory: Inventory) -> None:
+        naming = tuple(claim for claim in self.told if claim.names)
+        naming = naming or ((self.listed,) if self.listed else ())
+        if not naming:
+            self.unknown, self._settled = (), ()
+            if self.told or not self.is_unspoken_for:
+                self.hold(self.told[0].origin if self.told else None, [])
+            return
+        options = [(claim, [inventory.find(name) for name in claim.names]) for claim in naming]
+        claim, found = max(options, key=lambda o: (all(o[1]), len(o[1]) - o[1].count(None)))
+        if not all(found) and naming == self._settled:
+            return  # a GPU that has dropped out of sight is still the job's
+        self._settled = naming if all(found) else ()
+        self.unknown = tuple(n for n, gpu in zip(claim.names, found, strict=True) if not gpu)
+        if any(found):
+            self.hold(claim.origin, list(filter(None, found)))
+        elif not self.is_unspoken_for:
+            self.hold(None, [])
+
+    def hold(self, origin: str | None, gpus: Sequence[Gpu]) -> None:
+        now = {place_of(gpu): gpu for gpu in gpus}
+        before = self.released | self.gpus
+        only_loses = now.keys() <= before.keys()
+        self.released = {p: gpu for p, gpu in before.items() if only_loses and p not in now}
+        self.origin, self.gpus = origin, now

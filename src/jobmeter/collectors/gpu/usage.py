@@ -1,0 +1,116 @@
+"""Who holds which GPU, and who has used how much of it. Nothing here reads a file or waits."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+from jobmeter.collectors.gpu import shares
+from jobmeter.collectors.gpu.assignment import PROCESS_LIST, Assignment
+from jobmeter.collectors.gpu.inventory import Inventory
+from jobmeter.jobs.job import Job
+from jobmeter.model.gpu_names import Name
+from jobmeter.model.gpus import Gpu, GpuReading, Place, Use
+
+
+class GpuUsage:
+    def __init__(self) -> None:
+        self.live: list[Assignment] = []
+        self._holders: dict[str | None, list[tuple[int | None, Assignment]]] = {}
+        self._owners: Mapping[int, Job] = {}
+        # Each GPU's energy counter at the last survey, and the job that had it to itself then.
+        self._counters: dict[Place, tuple[int, Assignment]] = {}
+
+    def set_live(self, holdings: Iterable[Assignment]) -> None:
+        self.live = list(holdings)
+        self._holders = {}
+        for holding in self.live:
+            for card, instance in holding.gpus:
+                self._holders.setdefault(card, []).append((instance, holding))
+
+    def holders(self, place: Place) -> set[Assignment]:
+        """To hold a whole GPU is to hold each of its instances."""
+        card, instance = place
+        on_card = self._holders.get(card, ())
+        return {holder for at, holder in on_card if at == instance or None in (at, instance)}
+
+    def enter(self, survey: GpuReading, owners: Mapping[int, Job], inventory: Inventory) -> None:
+        self._owners = owners
+        self._learn_from_processes(survey, inventory)
+        counters, self._counters = self._counters, {}
+        for place, use in survey.uses.items():
+            if use.millijoules is None:
+                continue
+            if place in counters:
+                before, holder = counters[place]
+                # The counter starts again when the driver is reloaded or the GPU is reset.
+                is_reset = use.millijoules < before
+                holder.millijoules[place] += use.millijoules - (0 if is_reset else before)
+            for holder in self.holders(place):
+                if place in holder.gpus and self._is_alone(holder, place, use):
+                    holder.millijoules.setdefault(place, 0)
+                    holder.crowded.discard(place)
+                    self._counters[place] = (use.millijoules, holder)
+                else:
+                    holder.crowded.add(place)
+        # Across a survey with no reading, a job that stays loses no energy.
+        for place, (before, holder) in counters.items():
+            unread = survey.uses.get(place, Use()).millijoules is None
+            if unread and self.holders(place) == {holder}:
+                self._counters[place] = (before, holder)
+
+    def is_counting(self, holding: Assignment) -> bool:
+        """Whether the next survey will add to the job's energy."""
+        return any(holder is holding for _, holder in self._counters.values())
+
+    def interrupt(self) -> None:
+        """NVML is silent. What it says later may not be booked to a job that has left meanwhile."""
+        staying = ((p, c) for p, c in self._counters.items() if self.holders(p) == {c[1]})
+        self._counters = dict(staying)
+
+    def gpus(
+        self, holding: Assignment, survey: GpuReading | None, with_energy: bool
+    ) -> tuple[Gpu, ...]:
+        live, gpus = holding.job.live, []
+        for place, gpu in (holding.gpus if live else holding.released | holding.gpus).items():
+            use = survey.uses.get(place) if survey else None
+            if not live:
+                earlier = (old for old in holding.job.gpus if shares.place_of(old) == place)
+                gpu = replace(gpu, memory_total=next(earlier, gpu).memory_total)
+            elif use and self._is_alone(holding, place, use):
+                gpu = shares.whole(gpu, use)
+            elif use:
+                gpu = shares.part(gpu, use, holding.job, self._owners)
+            shared = live and len(self.holders(place)) > 1
+            is_counted = with_energy and place in holding.millijoules
+            is_told = not live or (use and use.millijoules is not None and not shared)
+            energy = None
+            if is_counted and is_told and place not in holding.crowded:
+                energy = holding.millijoules[place] / 1000
+            gpus.append(replace(gpu, shared=shared, energy_joules=energy))
+        return tuple(sorted(gpus, key=lambda gpu: (gpu.index or 0, gpu.instance or 0)))
+
+    def _is_alone(self, holding: Assignment, place: Place, use: Use) -> bool:
+        """A process of no job, such as an MPS server, works for the job that was given the GPU."""
+        allowed = {holding.job} if holding.is_unspoken_for else {holding.job, None}
+        users = {self._owners.get(process.pid) for process in use.processes or ()}
+        return self.holders(place) <= {holding} and users <= allowed
+
+    def _learn_from_processes(self, survey: GpuReading, inventory: Inventory) -> None:
+        """A job keeps a GPU that it has used, even idle, until another job turns up there."""
+        used: dict[Job, set[Place]] = {}
+        for place, use in survey.uses.items():
+            for process in use.processes or ():
+                if job := self._owners.get(process.pid):
+                    used.setdefault(job, set()).add(place)
+        learners = [h for h in self.live if h.is_unspoken_for and (h.gpus or h.job in used)]
+        taken = {place for holding in learners for place in used.get(holding.job, ())}
+        for holding in learners:
+            places = used.get(holding.job, set()) | {
+                place
+                for place in holding.gpus
+                if place not in taken and all(h.is_unspoken_for for h in self.holders(place))
+            }
+            found = (inventory.find(Name("uuid", uuid or "", at)) for uuid, at in places)
+            gpus = list(filter(None, found))
+            holding.hold(PROCESS_LIST if gpus else None, gpus)
+        if learners:
+            self.set_live(self.live)

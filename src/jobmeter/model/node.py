@@ -1,0 +1,64 @@
+"""Where things are on the node that is being read."""
+
+import os
+import socket
+from argparse import Namespace
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from jobmeter.base.files import read_text
+from jobmeter.base.health import Health
+
+
+@dataclass
+class Node:
+    """What is None has a default under the rootfs."""
+
+    rootfs: Path = Path("/")
+    cgroup_root: Path | None = None
+    given_hostname: str | None = None
+    flags: Namespace = field(default_factory=Namespace)  # read with `Flag.value`
+    health: Health = field(default_factory=Health)
+
+    def path(self, absolute: str | Path) -> Path:
+        """Under the rootfs, as is the target of an absolute link that the node has there."""
+        if self.is_this_machine:
+            return self.rootfs / absolute
+        path = self.rootfs
+        for name in str(absolute).split("/"):
+            path /= name
+            if os.path.islink(path) and (target := os.readlink(path)).startswith("/"):
+                inside = self.rootfs / target.lstrip("/")
+                path = inside if os.path.lexists(inside) else path
+        return path
+
+    @property
+    def is_this_machine(self) -> bool:
+        return self.rootfs == Path("/")
+
+    @cached_property
+    def proc(self) -> Path:
+        return self.path("/proc")
+
+    @property
+    def cgroups(self) -> Path:
+        return self.cgroup_root or self.path("/sys/fs/cgroup")
+
+    @cached_property
+    def hostname(self) -> str:
+        if self.given_hostname:
+            return self.given_hostname
+        text = ""
+        if not self.is_this_machine and os.path.exists(file := self.path("/etc/hostname")):
+            try:
+                text = read_text(file)
+            except OSError as error:
+                self.health.error("hostname", file, f"{error.strerror}; set --hostname")
+        names = (line.partition("#")[0].strip() for line in text.splitlines())
+        return next(filter(None, names), socket.gethostname())
+
+    @cached_property
+    def trusted_owners(self) -> frozenset[int]:
+        """Root, and whoever owns a copy of a node."""
+        return frozenset({0, os.stat(self.rootfs).st_uid})

@@ -1,0 +1,93 @@
+"""Jobs, nodes and health in words that mean the same on every scheduler."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+QUEUE_STATES = ("pending", "running", "suspended", "finishing")
+REASONS = (
+    *("resources", "priority", "dependency", "held", "begin_time"),
+    *("limit", "reservation", "unavailable", "other"),
+)
+OUTCOMES = (
+    *("completed", "failed", "cancelled", "timeout"),
+    *("out_of_memory", "node_fail", "preempted"),
+)
+
+
+@dataclass(slots=True)
+class QueuedJob:
+    """One job or array task, or all the tasks of an array that wait together."""
+
+    # Jobs that agree in these are summed before any page is made.
+    ALIKE: ClassVar[tuple[str, ...]] = ("queues", "state", "reason")
+
+    jobid: str
+    display_id: str
+    user: str
+    account: str
+    name: str
+    queues: tuple[str, ...]  # several only while it waits
+    state: str  # of QUEUE_STATES, or "finished"
+    submitted: int | None
+    started: int | None = None
+    ended: int | None = None
+    run: int | None = None
+    reason: str = ""  # of REASONS, while pending
+    outcome: str = ""  # of OUTCOMES, when finished
+    tasks: int = 1
+    # For each task: requested while pending, then allocated.
+    cpus: int = 0
+    gpus: int = 0
+    memory_bytes: int = 0
+
+    @property
+    def queue(self) -> str:
+        return self.queues[0]
+
+
+@dataclass(slots=True)
+class ClusterNode:
+    name: str
+    state: str  # one that docs/cluster.md lists, or "future" for one that is only planned
+    queues: list[str]
+    cpus: int
+    gpus: int
+    memory_bytes: int | None
+    allocated_cpus: int
+    allocated_gpus: int
+    allocated_memory_bytes: int | None
+    address: str = ""  # where it differs from the name
+
+
+@dataclass
+class ClusterInventory:
+    nodes: Sequence[ClusterNode]
+    queues: Mapping[str, str]  # each queue, with the scheduler's word for whether it is open
+
+    def present(self) -> list[ClusterNode]:
+        return [node for node in self.nodes if node.state != "future"]
+
+
+@dataclass
+class Statistics:
+    """The values of each `hpc_scheduler_` family, by its one label or by "" if it has none."""
+
+    families: dict[str, dict[str, float]] = field(default_factory=dict)
+
+
+def load_state(cpus: int, allocated_cpus: int) -> str:
+    """The state of a node in service, for a scheduler that has no such word."""
+    if not allocated_cpus:
+        return "idle"
+    return "mixed" if allocated_cpus < cpus else "allocated"
+
+
+def count_tasks(ranges: str) -> int:
+    """How many numbers are in `1-9:2,12`. Raises `ValueError`."""
+    count = 0
+    for span in ranges.split(","):
+        bounds, _, step = span.partition(":")
+        first, _, last = bounds.partition("-")
+        count += len(range(int(first), int(last or first) + 1, int(step or 1)))
+    return count

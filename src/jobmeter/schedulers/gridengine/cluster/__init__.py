@@ -1,0 +1,84 @@
+"""Grid Engine and its descendants, through `qstat`, `qhost`, `qconf` and the accounting file."""
+
+import re
+import time
+from collections.abc import Sequence
+
+from jobmeter.base.commands import CommandError, Runner
+from jobmeter.base.health import Health
+from jobmeter.model.queue import ClusterInventory, QueuedJob, Statistics
+from jobmeter.schedulers.gridengine.cluster import accounting, hosts, jobs, markup, resources
+from jobmeter.schedulers.records import parse_each
+
+_CAPACITY_LIFE_SECONDS = 600
+_HOSTS_PER_COMMAND = 500
+
+
+class GridEngineClusterSide:
+    name = "gridengine"
+
+    def __init__(self, runner: Runner, health: Health) -> None:
+        self._runner = runner
+        self._health = health
+        self._submissions: dict[str, int] = {}
+        self._capacities: dict[str, dict[str, str]] = {}
+        self._capacities_expire = 0.0
+
+    def version(self) -> str:
+        reply = self._runner.text("qhost", "-help")
+        if not (match := re.search(r"^[A-Z][A-Za-z/]* ([0-9]\S*)", reply, re.M)):
+            raise CommandError(f"qhost -help gave no version: {reply[:60]!r}")
+        return match[1]
+
+    def jobs(self) -> Sequence[QueuedJob]:
+        reader = jobs.JobReader(
+            resources.counted_once(self._runner.text("qconf", "-sc")),
+            jobs.parse_reasons(self._runner.text("qstat", "-j", "-u", "*")),
+            self._submissions,
+        )
+        # -u and -s take the place of those in a site's or a user's sge_qstat file.
+        reply = self._runner.chunks("qstat", "-xml", "-r", "-u", "*", "-s", "prs")
+        records = markup.records(reply, "job_list", "job_info", reader.cells)
+        found = parse_each(records, reader.read, self._health, "jobs")
+        self._submissions = reader.submissions
+        return found
+
+    def finished(self, since: float) -> Sequence[QueuedJob]:
+        lines = accounting.lines_since(self._runner, since)
+        ended = parse_each(lines, accounting.parse, self._health, "finished")
+        return [job for job in ended if (job.ended or 0) >= since]
+
+    def nodes(self) -> ClusterInventory:
+        defined = resources.of_interest(self._runner.text("qconf", "-sc"))
+        reply = self._runner.chunks("qhost", "-xml", "-q", "-F", ",".join(defined))
+        found = parse_each(
+            markup.records(reply, "host", "qhost", hosts.CELLS), hosts.parse, self._health, "nodes"
+        )
+        self._learn_capacities([host.name for host in found if host.has_consumables()])
+        nodes = parse_each(
+            found,
+            lambda host: host.node(self._capacities.get(host.name, {})),
+            self._health,
+            "nodes",
+        )
+        return ClusterInventory(nodes, hosts.queue_states(found))
+
+    def health(self) -> Statistics:
+        try:
+            self._runner.text("qconf", "-sss")
+        except CommandError as error:
+            if "no scheduling host" not in str(error):
+                raise
+            return Statistics({"scheduling": {"": 0}})
+        return Statistics({"scheduling": {"": 1}})
+
+    def _learn_capacities(self, names: list[str]) -> None:
+        """qhost tells only what is left. Kept for a while, since each host is a call to qmaster."""
+        if time.monotonic() >= self._capacities_expire:
+            self._capacities = {}
+            self._capacities_expire = time.monotonic() + _CAPACITY_LIFE_SECONDS
+        names = [name for name in names if name not in self._capacities]
+        for start in range(0, len(names), _HOSTS_PER_COMMAND):
+            batch = names[start : start + _HOSTS_PER_COMMAND]
+            reply = self._runner.text("qconf", *(word for name in batch for word in ("-se", name)))
+            self._capacities |= hosts.parse_capacities(reply)

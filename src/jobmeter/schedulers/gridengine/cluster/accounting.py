@@ -1,0 +1,129 @@
+"""Finished jobs, from the end of the accounting file. `qacct` would read all of it on each poll."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from sys import intern
+from typing import Any
+
+from jobmeter.base.commands import Runner
+from jobmeter.base.text import as_text, without_surrogates
+from jobmeter.base.units import clock_seconds
+from jobmeter.model.queue import QueuedJob
+
+_FIRST_TAIL_BYTES = 1 << 18
+_NO_FILE = "there is no accounting file"
+# Debian's commands need no SGE_ROOT. In a cell that is not shared, only qmaster has the file.
+_TAIL = (
+    'common="${SGE_ROOT:-/var/lib/gridengine}/${SGE_CELL:-default}/common";'
+    ' file=$(ls -t "$common/accounting.jsonl" "$common/accounting" 2>/dev/null | head -n 1);'
+    f' if [ "$file" ]; then tail -c "$1" "$file"; else echo {_NO_FILE} in "$common" >&2; fi'
+)
+# Open Cluster Scheduler's names, by their place in the older format.
+_COLUMNS = {
+    **{"qname": 0, "owner": 3, "job_name": 4, "job_number": 5, "account": 6},
+    **{"submission_time": 8, "start_time": 9, "end_time": 10, "failed": 11, "exit_status": 12},
+    **{"slots": 34, "task_number": 35},
+}
+_CATEGORY, _AFTER_CATEGORY = 39, 5
+
+# Codes of `failed`, from sge_status(5).
+_GOES_ON = {*range(1, 12), *range(24, 37), 38}  # it is queued again, or held in error
+_NODE_FAILED = {18, 19, 21, 22}
+_OVER_A_LIMIT, _SIGNALLED = 37, 100
+_KILLED, _OVER_CPU_TIME = 137, 152
+
+
+def lines_since(runner: Runner, since: float) -> list[str]:
+    """Ever more of the file's end, until that reaches back to `since`."""
+    size = _FIRST_TAIL_BYTES
+    while True:
+        tail = b"".join(runner.chunks("sh", "-c", _TAIL, "sh", str(size), not_offered=_NO_FILE))
+        whole = len(tail) < size
+        # The first line may lack its start, and the last its end.
+        lines = as_text(tail).split("\n")[0 if whole else 1 : -1]
+        if whole or next(_ends(lines), since) < since:
+            return lines
+        size *= 4
+
+
+def _ends(lines: list[str]) -> Iterator[int]:
+    for line in lines:
+        with suppress(ValueError):
+            if (job := parse(line)) and job.ended:
+                yield job.ended
+
+
+def parse(line: str) -> QueuedJob | None:
+    """`None` for a comment, for one task of a parallel job, and for a run that was not the last."""
+    if len(line) < 2 or line.startswith("#"):
+        return None
+    try:
+        return _job(json.loads(line) if line.startswith("{") else _columns(line))
+    except (LookupError, TypeError, AttributeError, RecursionError, OverflowError) as error:
+        raise ValueError(f"an accounting record is not whole: {error!r}") from None
+
+
+def _columns(line: str) -> dict[str, str]:
+    values = line.split(":")
+    record = {name: values[place] for name, place in _COLUMNS.items()}
+    # The category may hold colons. Altair's, which count in milliseconds, do not, but add columns.
+    end = _CATEGORY + 1 if len(record["submission_time"]) > 10 else len(values) - _AFTER_CATEGORY
+    if end <= _CATEGORY:
+        raise ValueError("an accounting record has too few columns")
+    return record | {"pe_taskid": values[end + 1], "category": ":".join(values[_CATEGORY:end])}
+
+
+def _time(value: str | int) -> int | None:
+    """From seconds, milliseconds or microseconds. A job that never ran has 0."""
+    return int(str(int(value))[:10]) or None
+
+
+def _job(record: Mapping[str, Any]) -> QueuedJob | None:
+    if record.get("pe_taskid") not in (None, "", "NONE") or int(record["failed"]) in _GOES_ON:
+        return None
+    number, task = int(record["job_number"]), int(record["task_number"])
+    jobid = f"{number}.{task}" if task > 0 else str(number)
+    job = QueuedJob(
+        jobid=jobid,
+        display_id=jobid,
+        user=intern(_text(record["owner"])),
+        account=intern(_text(record["account"])),
+        name=_text(record["job_name"]),
+        queues=(intern(_text(record["qname"])),),
+        state="finished",
+        submitted=_time(record["submission_time"]),
+        started=_time(record["start_time"]),
+        ended=_time(record["end_time"]),
+        cpus=int(record["slots"]),
+    )
+    job.outcome = _outcome(record, (job.ended or 0) - (job.started or 0))
+    return job
+
+
+def _text(value: str) -> str:
+    """JSON can spell half a character."""
+    return without_surrogates(value)
+
+
+def _outcome(record: Mapping[str, Any], seconds: int) -> str:
+    failed, status = int(record["failed"]), int(record["exit_status"])
+    if not failed and not status:
+        return "completed"
+    if failed in _NODE_FAILED:
+        return "node_fail"
+    limits = dict(re.findall(r"\b([hs]_\w+)=([^,\s]+)", record.get("category", "")))
+    if failed == _OVER_A_LIMIT:
+        return "out_of_memory" if _hit_memory_limit(limits, seconds) else "timeout"
+    if status == _OVER_CPU_TIME:
+        return "timeout"
+    return "cancelled" if failed == _SIGNALLED and status == _KILLED else "failed"
+
+
+def _hit_memory_limit(limits: Mapping[str, str], seconds: int) -> bool:
+    """The record does not say which limit it was."""
+    with suppress(KeyError, ValueError):
+        if seconds + 1 >= clock_seconds(limits["h_rt"]):
+            return False
+    return "h_vmem" in limits or "h_rss" in limits

@@ -1,0 +1,130 @@
+"""What a scheduler must answer, and what it can tell about a job."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from jobmeter.base.findings import Finding
+from jobmeter.model.facts import UNKNOWN, Facts
+
+LISTED = float("inf")
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    """What the spool says of a job."""
+
+    facts: Facts
+    live_until: float = LISTED  # the time of day until which this alone keeps the job live
+    ending: Facts | None = None  # set once the scheduler has closed the run
+    complete: bool = True  # false asks to be read again soon, without a notice
+
+
+@dataclass(frozen=True, slots=True)
+class Sighting:
+    """A claimed cgroup, and what is known around it."""
+
+    path: str
+    directories: Sequence[str]  # in each hierarchy that has it, the best for processes first
+    listed: Collection[str]  # the ids in the scheduler's spool
+    is_young: bool  # the scheduler may still be setting it up
+    jobid: str | None = None  # once it is identified
+    spool_is_readable: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class Origin:
+    """Where the processes of a job with no cgroup come from. Only root may have chosen it."""
+
+    # A starter is root's process, from which they descend. A shepherd is a starter that has
+    # children of its own before the job. A session has the pid as its id.
+    kind: Literal["starter", "shepherd", "session"]
+    pid: int
+    noted_at: float | None = None  # a time of day at which the pid was in this use
+    group: int | None = None  # the supplementary group that a starter gives them
+
+
+@dataclass(frozen=True, slots=True)
+class Spool:
+    directory: Path
+    expected: bool  # whether the node's configuration says that it should be readable
+    has_job_directories: bool = False  # a file that comes or goes in one of them changes its job
+
+
+class NodeSide:
+    """Override what applies. Calls that read files run under a deadline and may raise `OSError`."""
+
+    name: str
+    cluster: str | None = None
+    has_steps = False
+    # How long a new job may wait for its run number, where a spool is readable.
+    patience: float = 0
+
+    def claims(self, path: str) -> bool:
+        """Whether a cgroup, by its path in a hierarchy, should be a job's. Reads no file."""
+        return False
+
+    def leads_on(self, path: str) -> bool:
+        """Whether to search below a cgroup even if it is a job's, or is not root's."""
+        return False
+
+    def step_of(self, name: str) -> str | None:
+        """The step that a directory directly below a job's stands for."""
+        return None
+
+    def identify(self, sighting: Sighting) -> str | None:
+        """The job's id. After None the question is asked again, ever less often."""
+        return None
+
+    def inspect(
+        self, sighting: Sighting, files: Sequence[Path], known: Facts
+    ) -> tuple[Facts, bool]:
+        """What a job's cgroup and processes add to `known`, and whether that is all to come."""
+        return UNKNOWN, True
+
+    def spools(self) -> Sequence[Spool]:
+        """The directories whose entries stand for jobs. Asked at every rescan."""
+        return ()
+
+    def job_of(self, directory: Path, entry: str) -> str | None:
+        """The job that an entry of a spool belongs to. Reads no file."""
+        return None
+
+    def jobs_of(self, directory: Path, entry: str) -> Sequence[str]:
+        """In place of `job_of`, where only an entry's content tells which of some ids is right."""
+        jobid = self.job_of(directory, entry)
+        return (jobid,) if jobid else ()
+
+    def record(self, jobid: str, files: Sequence[Path]) -> Record | None:
+        """Read a job's entries, of which there is at least one."""
+        return None
+
+    def continues(self, earlier: Facts, later: Facts, listed: bool) -> bool | None:
+        """Whether a new cgroup or record goes on with the run of one that is gone.
+
+        `listed` says that the spool never gave the run up. None means that it is too early to say.
+        """
+        return False
+
+    def may_have_processes(self, facts: Facts) -> bool:
+        """Whether `origins` could tell anything of a job with no cgroup. Reads no file."""
+        return False
+
+    def expects_cgroup(self, facts: Facts) -> bool:
+        """Whether a job that is known without a cgroup is likely to get one. Reads no file."""
+        return True
+
+    def origins(
+        self, jobid: str, files: Sequence[Path], known: Facts
+    ) -> tuple[Collection[Origin], Facts]:
+        """Asked only of a job with no cgroup, on another thread. The facts add to `known`."""
+        return (), UNKNOWN
+
+    def ask_processes(self, pids: Sequence[int]) -> Facts | None:
+        """What some processes of a job with no cgroup tell. None if later ones might tell more."""
+        return UNKNOWN
+
+    def findings(self, cgroups: int) -> Iterable[Finding]:
+        """For `doctor`, given how many cgroups were claimed. Nothing if it is not on this node."""
+        return ()

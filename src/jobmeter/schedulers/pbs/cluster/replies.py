@@ -1,0 +1,145 @@
+"""Reads what `qstat` and `pbsnodes` print with `-F json`, which is often not JSON.
+
+PBS prints `nan`, `007` and empty values bare, and leaves quotes and backslashes unescaped. What it
+does keep is one attribute a line, indented by depth. So values are found by their line, and a bad
+one harms no other.
+"""
+
+import itertools
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import lru_cache
+from typing import TypeVar
+
+from jobmeter._native import sampler
+from jobmeter._native.cells import Cell, Row, text
+from jobmeter.base.commands import CommandError, NotOffered, Runner, blocks
+from jobmeter.base.text import as_text, without_surrogates
+
+Vnode = TypeVar("Vnode")
+
+_FIRST_KEY = re.compile(rb'^\{\n( +|\t+)"', re.MULTILINE)
+_ESCAPE = re.compile(r'\\(u[0-9a-fA-F]{4}|["\'\\/bfnrt])')
+_CONTROLS = {"b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t"}
+
+
+class Entry:
+    """One job, node, queue or server."""
+
+    __slots__ = ("_body", "_indent", "_line", "name")
+
+    def __init__(self, name: str, body: str, indent: str, depth: int = 3) -> None:
+        self.name = name
+        self._body = body
+        self._indent = indent
+        self._line = "\n" + indent * depth
+
+    def get(self, attribute: str) -> str:
+        """The value as text, or "" if there is none.
+
+        The first of its name counts: a job's own variables come after what the server decides.
+        """
+        if not (match := _line_of(self._line, attribute).search(self._body)):
+            return ""
+        return _unescape(match[1]) if match[1] else match[2] or ""
+
+    def section(self, attribute: str) -> "Entry":
+        """An attribute that has resources, such as `Resource_List`."""
+        rest = self._body.partition(f'{self._line}"{attribute}":')[2]
+        return Entry(attribute, rest.partition(self._line + '"')[0], self._indent, 4)
+
+
+@lru_cache(256)
+def _line_of(start: str, attribute: str) -> re.Pattern[str]:
+    return re.compile(rf'{start}"{re.escape(attribute)}":[ \t]*(?:"(.*)"|(.*[^,\s]))?', re.ASCII)
+
+
+def _unescape(quoted: str) -> str:
+    return _ESCAPE.sub(_unescaped, quoted)
+
+
+def _unescaped(escape: re.Match[str]) -> str:
+    code = escape[1]
+    if len(code) == 1:
+        return _CONTROLS.get(code, code)
+    return without_surrogates(chr(int(code[1:], 16)))
+
+
+class Listing:
+    """The objects two levels down in one reply, which can be gone through once.
+
+    Raises `CommandError` at the end of a reply that is cut.
+    """
+
+    def __init__(self, chunks: Iterable[bytes]) -> None:
+        self._indent, self._chunks = _find_indent(iter(chunks))
+        self._separator = b'\n%s"' % (self._indent * 2)
+
+    @property
+    def forgeable(self) -> bool:
+        """Whether it is from the older printer, which leaves the names of variables unescaped."""
+        return self._indent != b"\t"
+
+    def entries(self) -> Iterator[Entry]:
+        pieces = (piece for block in self._blocks() for piece in block.split(self._separator))
+        for piece in itertools.islice(pieces, 1, None):
+            body = as_text(piece)
+            yield Entry(body.partition("\n")[0].partition('":')[0], body, self._indent.decode())
+
+    def rows(self, cells: Sequence[Cell]) -> Iterator[Row]:
+        """Each entry's name and then the cells, from the text that `Entry` gives but far faster.
+
+        A resource is named as `Resource_List.mem`.
+        """
+        maker = sampler.RowMaker([text("name"), *cells], "", _unescape)
+        tables = (maker.from_pbs(block, self._indent) for block in self._blocks())
+        return itertools.islice(itertools.chain.from_iterable(tables), 1, None)
+
+    def _blocks(self) -> Iterator[bytes]:
+        for block in blocks(self._chunks, self._separator):
+            yield block
+        if not block.rstrip().endswith(b"\n}"):
+            raise CommandError("the reply from PBS is cut short")
+
+
+def entries(chunks: Iterable[bytes]) -> Iterator[Entry]:
+    return Listing(chunks).entries()
+
+
+def _find_indent(chunks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
+    head = bytearray()
+    for chunk in chunks:
+        unsearched = max(0, len(head) - 16)
+        head += chunk
+        if match := _FIRST_KEY.search(head, unsearched):
+            return bytes(match[1]), itertools.chain([bytes(head)], chunks)
+    # A site's wrapper may have repaired the JSON and printed it on one line.
+    try:
+        document = json.loads(as_text(head))
+        indented = json.dumps(document, indent="\t", ensure_ascii=False)
+    except (ValueError, RecursionError):
+        raise CommandError(f"the reply from PBS is not its JSON: {bytes(head[:60])!r}") from None
+    return b"\t", iter([indented.encode(errors="replace")])
+
+
+def list_vnodes(runner: Runner, read: Callable[[Listing], Iterable[Vnode]]) -> list[Vnode]:
+    """With `-v`, since without it PBS merges a host's vnodes into `<various>`."""
+    try:
+        reply = runner.chunks("pbsnodes", "-av", "-F", "json", not_offered="has no node list")
+        return list(read(Listing(reply)))
+    except NotOffered:
+        return []
+
+
+def read_vnodes(runner: Runner) -> list[Entry]:
+    return list_vnodes(runner, Listing.entries)
+
+
+def amount(resources: Entry, name: str, parse: Callable[[str], int] = int) -> int:
+    return amount_in(resources.get(name), parse)
+
+
+def amount_in(text: str, parse: Callable[[str], int] = int) -> int:
+    """0 if it is unset, or is another vnode's (`@n1[0]`) and so counted there."""
+    return parse(text) if text and not text.startswith("@") else 0

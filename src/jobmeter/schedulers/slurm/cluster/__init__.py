@@ -1,0 +1,134 @@
+"""Slurm 20.02 and later, through the text output that has stayed the same since."""
+
+import contextlib
+import re
+import time
+from collections.abc import Iterator, Sequence
+
+from jobmeter._native.cells import Cell, Row, fields_of, text
+from jobmeter.base.commands import CommandError, NotInstalled, NotOffered, Runner
+from jobmeter.base.errors import UserError
+from jobmeter.base.health import Health
+from jobmeter.model.queue import ClusterInventory, QueuedJob, Statistics
+from jobmeter.schedulers.records import parse_each
+from jobmeter.schedulers.slurm.cluster import rows, sdiag
+from jobmeter.schedulers.slurm.cluster.jobs import (
+    SACCT_COLUMNS,
+    SQUEUE_CELLS,
+    from_sacct,
+    from_squeue,
+)
+from jobmeter.schedulers.slurm.cluster.nodes import (
+    SINFO_COLUMNS,
+    Layout,
+    SlurmNode,
+    from_sinfo,
+    parse_layouts,
+)
+
+_NO_ACCOUNTING = "accounting storage is disabled"
+_LAYOUT_LIFE_SECONDS = 600
+
+
+def release(version: str) -> tuple[int, int]:
+    """(25, 11), from `25.11.7`. Raises `ValueError`."""
+    if not (match := re.fullmatch(r"([0-9]{1,2})\.([0-9]{2})(?:[.-].*)?", version)):
+        raise ValueError(f"{version!r} is not a Slurm version such as 25.11")
+    return int(match[1]), int(match[2])
+
+
+class SlurmClusterSide:
+    name = "slurm"
+
+    def __init__(self, runner: Runner, health: Health) -> None:
+        self._runner = runner
+        self._health = health
+        self._release = (0, 0)
+        self._layouts: dict[str, Layout] = {}
+        self._layouts_expire = 0.0
+
+    def version(self) -> str:
+        reply = self._runner.text("sinfo", "-V")
+        if not (match := re.search(r"^slurm\S* ([0-9]{1,2}\.[0-9]{2}(?:[.-]\S*)?)$", reply, re.M)):
+            raise CommandError(f"sinfo -V gave no version: {reply[:60]!r}")
+        version = match[1]
+        self._release = release(version)
+        if self._release < (20, 2):
+            raise UserError(
+                f"Slurm {version} runs the columns of its output together, so it cannot be read"
+                " safely: cluster mode needs Slurm 20.02 or later"
+            )
+        return version
+
+    def jobs(self) -> Sequence[QueuedJob]:
+        # Without -r, a million waiting tasks are one row.
+        command = ("squeue", "-a", "-h", "-t", "all", "--noconvert")
+        table = self._table(command, SQUEUE_CELLS)
+        return parse_each(table, from_squeue, self._health, "jobs")
+
+    def finished(self, since: float) -> Sequence[QueuedJob]:
+        separator = rows.new_separator()
+        reply = self._runner.chunks(
+            *("sacct", "-a", "-n", "-p", "-X", "-D", f"--delimiter={separator}"),
+            *("-S", time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(since)), "-E", "now"),
+            *("-s", "CD,F,CA,TO,DL,OOM,NF,BF,PR", "-o", ",".join(SACCT_COLUMNS)),
+            not_offered=_NO_ACCOUNTING,
+        )
+        table = rows.rows(reply, separator, list(map(text, SACCT_COLUMNS)))
+        try:
+            return parse_each(table, from_sacct, self._health, "finished")
+        except (NotOffered, NotInstalled):
+            # squeue lists each finished job for MinJobAge, which is five minutes by default.
+            return []
+
+    def nodes(self) -> ClusterInventory:
+        command = ["sinfo", "-a", "-h", "-N"]
+        columns = list(SINFO_COLUMNS)
+        if self._release >= (21, 8):
+            columns.append("StateComplete")
+        if self._release >= (23, 2):
+            command.append("--future")
+        found: dict[str, SlurmNode] = {}
+        partitions: dict[str, str] = {}
+
+        def add(row: list[str]) -> SlurmNode:
+            name, partition, availability = row[0], row[1].removesuffix("*"), row[2]
+            node = found[name] = found.get(name) or from_sinfo(row)
+            if partition and partition not in node.queues:
+                node.queues.append(partition)
+                partitions[partition] = availability
+            return node
+
+        table = self._table(command, list(map(text, columns)))
+        parse_each(table, add, self._health, "nodes")
+        return ClusterInventory(list(found.values()), partitions)
+
+    def health(self) -> Statistics:
+        return sdiag.parse(self._runner.text("sdiag"))
+
+    def layouts(self) -> dict[str, Layout]:
+        """Kept for a while, since they change only with slurm.conf."""
+        if time.monotonic() >= self._layouts_expire:
+            reply = self._runner.text("scontrol", "-a", "-o", "--future", "show", "node")
+            if not reply.endswith("\n"):
+                raise CommandError("the reply of scontrol is cut short")
+            self._layouts = parse_layouts(reply)
+            self._layouts_expire = time.monotonic() + _LAYOUT_LIFE_SECONDS
+        return self._layouts
+
+    def fair_shares(self) -> dict[str, float]:
+        """Of the root account and those right below it."""
+        command = ("sshare", "-n", "-P", "-o", "account,fairshare")
+        shares = {}
+        for line in self._runner.text(*command, not_offered="not running a supported").splitlines():
+            account, found, share = line.rpartition("|")
+            if found and not account.startswith("  "):
+                with contextlib.suppress(ValueError):
+                    # Fair Tree ranks only users. The series has always been 0 for the rest.
+                    shares[account.strip()] = float(share or 0)
+        return shares
+
+    def _table(self, command: Sequence[str], cells: Sequence[Cell]) -> Iterator[Row | ValueError]:
+        separator = rows.new_separator()
+        reply = self._runner.chunks(*command, "-O", rows.format_option(fields_of(cells), separator))
+        return rows.rows(reply, separator, cells)

@@ -1,0 +1,120 @@
+"""Nodes, from the rows of `sinfo -N` and the lines of `scontrol show node`."""
+
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+
+from jobmeter.model.queue import ClusterNode
+from jobmeter.schedulers.records import count_of
+from jobmeter.schedulers.slurm.cluster.resources import MEGABYTE, count_gpus
+
+SINFO_COLUMNS = (
+    *("NodeList", "Partition", "Available", "CPUsState", "Memory", "AllocMem", "FreeMem"),
+    *("Gres", "GresUsed", "StateLong"),
+)
+
+# Before 21.08 the state is one word and one mark.
+_FLAGS_OF_WORD = {
+    "drained": "idle+drain",
+    "draining": "allocated+drain",
+    "fail": "idle+fail",
+    "failing": "allocated+fail",
+    "maint": "idle+maintenance",
+    "reserved": "idle+reserved",
+    "completing": "idle+completing",
+    "reboot": "idle+reboot_requested",
+}
+_FLAG_OF_MARK = {
+    "*": "not_responding",
+    "~": "powered_down",
+    "#": "powering_up",
+    "%": "powering_down",
+    "$": "maintenance",
+    "@": "reboot_requested",
+    "+": "completing",
+}
+
+
+@dataclass(slots=True)
+class SlurmNode(ClusterNode):
+    """With Slurm's own words, for the pages that repeat them."""
+
+    word: str = ""  # "drained*"
+    flags: frozenset[str] = frozenset()  # "idle", "drain", "not_responding"
+    idle_cpus: int = 0
+    other_cpus: int = 0
+    free_megabytes: int = 0
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What a node's configuration says and `sinfo` does not."""
+
+    effective_cpus: int
+    reserved_megabytes: int
+
+
+@lru_cache(256)
+def _flags(word: str, complete: str) -> frozenset[str]:
+    if not complete:
+        bare = word.rstrip("".join(_FLAG_OF_MARK))
+        marks = [_FLAG_OF_MARK[mark] for mark in word[len(bare) :]]
+        complete = "+".join([_FLAGS_OF_WORD.get(bare, bare), *marks])
+    return frozenset(re.split(r"[+,]", complete.lower()))
+
+
+@lru_cache(256)
+def _state(flags: frozenset[str]) -> str:
+    busy = flags & {"allocated", "mixed", "completing"}
+    if "future" in flags:
+        return "future"
+    if "drain" in flags:
+        return "draining" if busy else "drained"
+    if "maintenance" in flags:
+        return "maintenance"
+    if flags & {"down", "fail", "error", "invalid_reg", "reboot_issued"}:
+        return "down"
+    if flags & {"powered_down", "powering_down", "powering_up"} and not busy:
+        return "powered_down"
+    if "not_responding" in flags and "powering_up" not in flags:
+        return "down"
+    if busy:
+        return "mixed" if "mixed" in flags else "allocated"
+    if "reserved" in flags:
+        return "reserved"
+    return "idle" if "idle" in flags else "unknown"
+
+
+def from_sinfo(row: list[str]) -> SlurmNode:
+    name, _, _, cpus, memory, allocated_memory, free_memory, gres, gres_used, word = row[:10]
+    if not name:
+        raise ValueError("a node with no name")
+    allocated, idle, other, total = map(count_of, cpus.split("/"))
+    flags = _flags(word, "".join(row[10:]))
+    return SlurmNode(
+        name=name,
+        state=_state(flags),
+        queues=[],
+        cpus=total,
+        gpus=count_gpus(gres),
+        memory_bytes=count_of(memory) * MEGABYTE,
+        allocated_cpus=allocated,
+        allocated_gpus=count_gpus(gres_used),
+        allocated_memory_bytes=count_of(allocated_memory) * MEGABYTE,
+        word=word,
+        flags=flags,
+        idle_cpus=idle,
+        other_cpus=other,
+        free_megabytes=0 if free_memory == "N/A" else count_of(free_memory),
+    )
+
+
+def parse_layouts(text: str) -> dict[str, Layout]:
+    layouts: dict[str, Layout] = {}
+    for line in text.split("\n"):
+        # Free text, such as the reason, comes after the state.
+        facts = line.partition(" State=")[0]
+        if node := re.match(r"NodeName=(\S+) .*? CPU(?:Efctv|Tot)=([0-9]{1,20})\b", facts):
+            reserved = re.search(r" MemSpecLimit=([0-9]{1,20})\b", facts)
+            layouts.setdefault(node[1], Layout(int(node[2]), int(reserved[1]) if reserved else 0))
+    return layouts

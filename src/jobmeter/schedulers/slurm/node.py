@@ -1,0 +1,216 @@
+"""Slurm: joins the cgroup's path, slurmd's spool, our hook's file and the job's tasks."""
+
+import glob
+import os
+import re
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+
+from jobmeter.base.files import whole_number
+from jobmeter.base.findings import Finding
+from jobmeter.model.facts import UNKNOWN, Facts
+from jobmeter.model.node import Node
+from jobmeter.schedulers.node_side import LISTED, NodeSide, Origin, Record, Sighting, Spool
+from jobmeter.schedulers.slurm import config, hook, spool, tasks, variables
+from jobmeter.schedulers.slurm.flags import SPOOL, TRUST_ENVIRONMENT
+
+# Whatever lies where jobs belong is claimed, so that what is no job can be counted.
+_JOB_PATH = re.compile(
+    r"(?:^|/)(?:"
+    r"(?:[^/]+_)?slurmstepd\.scope"
+    r"|slurm(?:_[^/]+)?(?:/uid_(?P<uid>[0-9]{1,10}))?"
+    r")/(?!system$|uid_[0-9]+$)(?P<name>[^/.]+)$"
+)
+_NUMBERED = re.compile(r"job_([0-9]{1,10})")
+_STEP = "step "  # begins the key, among a job's details, of each step that it was seen to have
+_LATE_PROLOG = 10
+_FIRST_TASK = 2
+
+
+class SlurmNodeSide(NodeSide):
+    name = "slurm"
+    has_steps = True
+
+    def __init__(self, node: Node) -> None:
+        self._node = node
+        self._hook_directory = node.path(hook.DIRECTORY)
+        self._config = config.Config(node, None)
+        self._config_stamp: object = None
+        self._spools: list[Path] = []
+
+    def claims(self, path: str) -> bool:
+        return "slurm" in path and bool(_JOB_PATH.search(path))
+
+    def leads_on(self, path: str) -> bool:
+        # Even where the scope itself is watched, as one of system.slice's cgroups.
+        return os.path.dirname(path) == "system.slice" and path.endswith("slurmstepd.scope")
+
+    def step_of(self, name: str) -> str | None:
+        return tasks.step_of(name)
+
+    def identify(self, sighting: Sighting) -> str | None:
+        name = os.path.basename(sighting.path)
+        if numbered := _NUMBERED.fullmatch(name):
+            return str(int(numbered[1]))
+        if not spool.SLUID.fullmatch(name):
+            return None
+        from_spools = (spool.job_of_sluid(directory, name) for directory in self._spools)
+        return tasks.job_in_stepd_title(self._node.proc, sighting.directories) or next(
+            filter(None, from_spools), None
+        )
+
+    def inspect(
+        self, sighting: Sighting, files: Sequence[Path], known: Facts
+    ) -> tuple[Facts, bool]:
+        place = _JOB_PATH.search(sighting.path)
+        assert place
+        details = {_STEP + step: "" for step in tasks.steps(sighting.directories)}
+        if spool.SLUID.fullmatch(place["name"]):
+            details["sluid"] = place["name"]
+        processes = list(tasks.user_processes(self._node.proc, sighting.directories))
+        uid = self._owner(known.uid, whole_number(place["uid"]), sighting.jobid, files, processes)
+        facts = Facts(
+            uid=uid, confines_cores=self._config.enables("ConstrainCores"), details=details
+        )
+        told = self._ask_tasks([pid for pid, owner in processes if owner or uid == 0])
+        return (told or UNKNOWN).updated(facts), told is not None and uid is not None
+
+    def spools(self) -> Sequence[Spool]:
+        self._reload_config()
+        if given := SPOOL.value(self._node.flags):
+            self._spools = [given]
+        else:
+            named = self._node.path(self._config.get("SlurmdSpoolDir") or config.DEFAULT_SPOOL)
+            # With several slurmd on a machine, %n and %h make a directory for each.
+            pattern = re.sub("%[nh]", "*", glob.escape(str(named)))
+            self._spools = [Path(found) for found in sorted(glob.glob(pattern))] or [named]
+        expected = bool(given or self._config.file)
+        return [
+            *(Spool(path, expected) for path in self._spools),
+            Spool(self._hook_directory, False),
+        ]
+
+    def job_of(self, directory: Path, entry: str) -> str | None:
+        pattern = hook.ENTRY if directory == self._hook_directory else spool.SOCKET
+        match = pattern.fullmatch(entry)
+        return str(int(match[1])) if match else None
+
+    def record(self, jobid: str, files: Sequence[Path]) -> Record | None:
+        hooked = self._read_hook(files)
+        sockets = self._sockets(files)
+        if hooked and hooked.ending:
+            # A killed slurmstepd leaves its socket. A newer one is a requeue's that had no Prolog.
+            closed = max(os.lstat(file).st_mtime_ns for file in files if file not in sockets)
+            sockets = [path for path in sockets if os.lstat(path).st_mtime_ns >= closed]
+        if not sockets:
+            return hooked
+        facts = Facts(
+            uid=spool.script_owner(sockets[0].parent, jobid),
+            details={f"{_STEP}{spool.step_of_socket(path.name)}": "" for path in sockets},
+        )
+        if not hooked:
+            return Record(facts)
+        return Record(facts.updated(hooked.facts), LISTED, hooked.ending)
+
+    def continues(self, earlier: Facts, later: Facts, listed: bool) -> bool | None:
+        if "sluid" in earlier.details and "sluid" in later.details:
+            return earlier.details["sluid"] == later.details["sluid"]
+        if listed:
+            return True
+        # A requeued job numbers its steps from zero again, and a batch or extern step lasts for
+        # the whole of a run.
+        before, after = _steps(earlier), _steps(later)
+        if not before or not all(map(str.isdigit, before + after)):
+            return False
+        return min(map(int, after)) > max(map(int, before)) if after else None
+
+    def may_have_processes(self, facts: Facts) -> bool:
+        return bool(_steps(facts))
+
+    def expects_cgroup(self, facts: Facts) -> bool:
+        return self._config.makes_cgroups
+
+    def origins(
+        self, jobid: str, files: Sequence[Path], known: Facts
+    ) -> tuple[Collection[Origin], Facts]:
+        pids = filter(None, map(spool.stepd_pid, self._sockets(files)))
+        uid = self._owner(known.uid, None, jobid, files, ())
+        return [Origin("starter", pid) for pid in pids], Facts(uid=uid)
+
+    def ask_processes(self, pids: Sequence[int]) -> Facts | None:
+        return self._ask_tasks([str(pid) for pid in pids])
+
+    def findings(self, cgroups: int) -> Iterable[Finding]:
+        from jobmeter.schedulers.slurm import diagnosis
+
+        return diagnosis.findings(self._node, self._config, self._spools, cgroups)
+
+    def _reload_config(self) -> None:
+        file = config.find(self._node)
+        beside = (file, file.with_name("cgroup.conf")) if file else ()
+        stamp = [(path, os.stat(path).st_mtime_ns) for path in beside if os.path.exists(path)]
+        if stamp == self._config_stamp:
+            return
+        self._config, self._config_stamp = config.Config(self._node, file), stamp
+        self.cluster = self._config.get("ClusterName").lower() or None
+        if self._config.lists("PrologFlags", "RunInJob") and self._hook_directory.is_dir():
+            self.patience = _LATE_PROLOG
+        else:
+            self.patience = _FIRST_TASK if TRUST_ENVIRONMENT.value(self._node.flags) else 0
+
+    def _sockets(self, files: Sequence[Path]) -> list[Path]:
+        return [file for file in files if file.parent != self._hook_directory]
+
+    def _read_hook(self, files: Sequence[Path]) -> Record | None:
+        # The open file sorts first: a Prolog writes it before it removes the last run's.
+        for file in sorted(file for file in files if file.parent == self._hook_directory):
+            try:
+                return hook.read(self._node, file)
+            except FileNotFoundError:
+                continue
+            except OSError as error:
+                self._node.health.error("slurm", error.filename, error.strerror)
+                break
+        return None
+
+    def _owner(
+        self,
+        recorded: int | None,
+        in_path: int | None,
+        jobid: str | None,
+        files: Sequence[Path],
+        processes: Sequence[tuple[str, int]],
+    ) -> int | None:
+        of_scripts = (spool.script_owner(path, jobid) for path in self._spools if jobid)
+        for uid in chain((recorded, in_path), of_scripts):
+            if uid is not None:
+                return uid
+        for socket in self._sockets(files)[:2]:
+            if (uid := spool.ask_uid(socket)) is not None:
+                return uid
+        # Root's processes there are Slurm's own.
+        return next((uid for _, uid in processes if uid), None)
+
+    def _ask_tasks(self, pids: Sequence[str]) -> Facts | None:
+        """None while no task has told the job's name, though a later one might."""
+        for pid in pids:
+            try:
+                values = tasks.slurm_variables(self._node.proc, pid)
+            except PermissionError:
+                return UNKNOWN
+            except OSError:
+                continue
+            if "SLURM_JOB_NAME" not in values:
+                continue
+            facts = variables.owners_facts(values)
+            if TRUST_ENVIRONMENT.value(self._node.flags):
+                restarts = whole_number(values.get("SLURM_RESTART_COUNT", "0"))
+                facts = facts.updated(variables.trusted_facts(values, restarts))
+            return replace(facts, name=facts.name and facts.name[:256])
+        return None
+
+
+def _steps(facts: Facts) -> list[str]:
+    return [key.removeprefix(_STEP) for key in facts.details if key.startswith(_STEP)]

@@ -1,0 +1,17 @@
+"""A request as lines of a job script."""
+
+from collections.abc import Iterator
+
+from jobmeter.model.request import ResourceRequest
+from jobmeter.schedulers.pbs.submit import walltime
+from jobmeter.schedulers.submit_side import SubmitSide, size
+
+
+class TorqueSubmitSide(SubmitSide):
+    def directives(self, request: ResourceRequest) -> Iterator[str]:
+        if request.changed:
+            gpus = f":gpus={request.gpus}" if request.gpus else ""
+            yield f"#PBS -l nodes={request.nodes}:ppn={request.cpus or 1}{gpus}"
+        if request.memory:  # for the whole job
+            yield f"#PBS -l mem={size(request.memory * request.nodes, 'mb', 'gb')}"
+        yield from walltime(request)

@@ -1,0 +1,80 @@
+"""Figures and untrusted text, as people read them."""
+
+import time
+from collections.abc import Sequence
+
+UNKNOWN = "-"
+_MOST_NAMES = 4
+
+
+def printable(text: str) -> str:
+    """Spell out whatever could steer a terminal or reorder a line."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def human_bytes(count: float) -> str:
+    for unit in ("B", "KiB", "MiB", "GiB"):
+        if count < 1024:
+            return f"{count:.0f} {unit}" if unit == "B" else f"{count:.1f} {unit}"
+        count /= 1024
+    return f"{count:.1f} TiB"
+
+
+def size(count: float | None) -> str:
+    return UNKNOWN if count is None else human_bytes(count)
+
+
+def short_size(count: float | None) -> str:
+    """At most four characters: `900M`, `1.5G`."""
+    if count is None:
+        return UNKNOWN
+    for unit in "BKMGT":  # noqa: B007
+        if count < 999.5:
+            break
+        count /= 1024
+    return f"{count:.1f}{unit}" if count < 9.95 and unit != "B" else f"{count:.0f}{unit}"
+
+
+def percent(ratio: float | None) -> str:
+    return UNKNOWN if ratio is None else f"{ratio:.0%}"
+
+
+def cores(count: float | None) -> str:
+    return UNKNOWN if count is None else f"{count:.2f}" if count < 0.995 else f"{count:.1f}"
+
+
+def whole(count: float | None) -> str:
+    return UNKNOWN if count is None else f"{count:.0f}"
+
+
+def counted(count: float, noun: str) -> str:
+    return f"{count:g} {noun}{'' if count == 1 else 's'}"
+
+
+def duration(seconds: float | None) -> str:
+    """The two largest units: `45s`, `12m 5s`, `3d 4h`."""
+    if seconds is None:
+        return UNKNOWN
+    if seconds < 9.95:
+        return f"{round(seconds, 1):g}s"
+    minutes, second = divmod(round(seconds), 60)
+    hours, minute = divmod(minutes, 60)
+    day, hour = divmod(hours, 24)
+    parts = [(day, "d"), (hour, "h"), (minute, "m"), (second, "s")]
+    first = next(index for index, (count, _) in enumerate(parts) if count)
+    return " ".join(f"{count}{unit}" for count, unit in parts[first : first + 2] if count)
+
+
+def clock(moment: float) -> str:
+    return time.strftime("%H:%M:%S", time.localtime(moment))
+
+
+def date(moment: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S %Z", time.localtime(moment))
+
+
+def listed(names: Sequence[str]) -> str:
+    """`a, b and c`, cut short when there are many."""
+    if len(names) > _MOST_NAMES:
+        names = [*names[: _MOST_NAMES - 1], f"{len(names) - _MOST_NAMES + 1} more"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))

@@ -1,0 +1,227 @@
+"""One run of one job on one node: what every view is drawn from."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+Timeline = list[tuple[float, float]]  # (time, value), oldest first
+STILL_CLIMBING = 0.98  # of the next reading
+_RECENT_STEPS = 3
+
+
+def ratio(part: float | None, whole: float | None) -> float | None:
+    return part / whole if part is not None and whole else None
+
+
+def known(values: Iterable[float | None]) -> list[float]:
+    return [value for value in values if value is not None]
+
+
+def total(values: Iterable[float | None]) -> float | None:
+    found = known(values)
+    return sum(found) if found else None
+
+
+def highest(values: Iterable[float | None]) -> float | None:
+    return max(known(values), default=None)
+
+
+def mean(values: Iterable[float | None]) -> float | None:
+    found = known(values)
+    return ratio(sum(found), len(found))
+
+
+@dataclass
+class Gpu:
+    name: str  # the index, or `index.instance` on MIG
+    utilization: float | None = None  # the mean over the run; from an agent, the latest reading
+    busiest: float | None = None  # the highest over the run, which an agent does not know
+    memory: float | None = None
+    shared: bool = False
+    timeline: Timeline = field(default_factory=list)
+
+
+def gpu_name(labels: Mapping[str, Any]) -> str:
+    index = labels.get("gpu") or labels.get("uuid", "?")
+    return f"{index}.{labels['gpu_instance']}" if "gpu_instance" in labels else str(index)
+
+
+@dataclass(frozen=True)
+class Kill:
+    """When the first OOM kill fell, and the last calm reading of memory before it."""
+
+    earliest: float
+    latest: float
+    memory_before: float | None
+
+
+def foot_of_climb(points: Timeline, top: int) -> int:
+    """The index at which an unbroken rise to `top` began."""
+    while top and points[top - 1][1] < STILL_CLIMBING * points[top][1]:
+        top -= 1
+    return top
+
+
+@dataclass(eq=False)
+class NodeUsage:
+    node: str
+    seen: float  # when the figures were read
+    labels: dict[str, str] = field(default_factory=dict)  # of `hpc_job_info`
+    figures: dict[str, float] = field(default_factory=dict)  # series, without `hpc_job_`
+    stalls: dict[tuple[str, str], float] = field(default_factory=dict)  # by resource and kind
+    busy_buckets: dict[float, float] = field(default_factory=dict)
+    gpus: list[Gpu] = field(default_factory=list)
+    cpu: Timeline = field(default_factory=list)
+    memory: Timeline = field(default_factory=list)  # the highest usage of each step
+    resident: Timeline = field(default_factory=list)
+    kill: Kill | None = None
+    lost: bool = False  # its series stop without an end
+    first_scraped: float | None = None  # stands in where the node knows no start
+    history_span: float = 0  # how far back an agent's timelines can reach
+
+    @property
+    def jobid(self) -> str:
+        return self.labels["jobid"]
+
+    @property
+    def run(self) -> str:
+        return self.labels.get("run", "")
+
+    @property
+    def running(self) -> bool:
+        return self.figures.get("running") == 1 and not self.lost
+
+    @property
+    def user(self) -> str:
+        return self.labels.get("user", "")
+
+    @property
+    def state(self) -> str:
+        if not self.running:
+            return "ended"
+        return "suspended" if self.figures.get("suspended") else "running"
+
+    @property
+    def time_limit(self) -> float | None:
+        return self.figures.get("time_limit_seconds")
+
+    @property
+    def start(self) -> float:
+        return self.figures.get("start_time_seconds", self.end)
+
+    @property
+    def known_since(self) -> float:
+        return self.start if self.first_scraped is None else self.first_scraped
+
+    @property
+    def end(self) -> float:
+        return self.figures.get("end_time_seconds", self.seen)
+
+    @property
+    def elapsed(self) -> float:
+        return max(0.0, self.end - self.start)
+
+    @property
+    def cpus(self) -> float | None:
+        return self.figures.get("cpus")
+
+    @property
+    def cpu_seconds(self) -> float | None:
+        return self.figures.get("cpu_usage_seconds_total")
+
+    @property
+    def mean_cores(self) -> float | None:
+        return ratio(self.cpu_seconds, self.elapsed)
+
+    @property
+    def shown_cores(self) -> float | None:
+        """For a live view: the last few readings, or the mean of a run that is over."""
+        recent = mean(cores for _, cores in self.cpu[-_RECENT_STEPS:]) if self.running else None
+        return self.mean_cores if recent is None else recent
+
+    @property
+    def shown_memory(self) -> float | None:
+        """For a live view: usage now, or the peak of a run that is over."""
+        return self.figures.get("memory_usage_bytes") if self.running else self.memory_peak
+
+    @property
+    def cpu_efficiency(self) -> float | None:
+        return ratio(self.mean_cores, self.cpus)
+
+    @property
+    def memory_limit(self) -> float | None:
+        return self.figures.get("memory_limit_bytes")
+
+    @property
+    def memory_allocated(self) -> float | None:
+        return self.figures.get("memory_requested_bytes") or self.memory_limit
+
+    @property
+    def memory_peak(self) -> float | None:
+        """Page cache included."""
+        return self.figures.get("memory_peak_bytes")
+
+    @property
+    def memory_needed(self) -> float | None:
+        return self.figures.get("memory_resident_peak_bytes")
+
+    @property
+    def memory_efficiency(self) -> float | None:
+        return ratio(self.memory_needed, self.memory_allocated)
+
+    @property
+    def gpu_utilization(self) -> float | None:
+        return mean(gpu.utilization for gpu in self.gpus)
+
+    @property
+    def oom_kills(self) -> int:
+        return int(self.figures.get("oom_kills_total", 0))
+
+    def stalled(self, resource: str, kind: str) -> float | None:
+        """The part of the run in which `some` or all (`full`) of its tasks waited."""
+        return ratio(self.stalls.get((resource, kind)), self.elapsed)
+
+    def time_above(self, bound: float) -> float | None:
+        """The part of the run in which more than `bound` of its cores were busy."""
+        below = ratio(self.busy_buckets.get(bound), self.busy_buckets.get(float("inf")))
+        return None if below is None else 1 - below
+
+
+def from_json(job: Mapping[str, Any], node: str, now: float) -> NodeUsage:
+    """From an object of `/api/v1/jobs`."""
+    history = job.get("history", {})
+    return NodeUsage(
+        node=node,
+        # The node's clock made the start time, so it also says how long the job has run.
+        seen=max(history.get("end_time_seconds", now), job.get("start_time_seconds", 0)),
+        labels={key: value for key, value in job.items() if isinstance(value, str)},
+        figures={key: value for key, value in job.items() if isinstance(value, int | float)},
+        stalls={
+            (row["resource"], row["kind"]): row["value"]
+            for row in job.get("pressure_stall_seconds_total", [])
+        },
+        busy_buckets={
+            float(row["le"]): row["value"] for row in job.get("cpu_busy_ratio_bucket", [])
+        },
+        gpus=[
+            Gpu(
+                gpu_name(gpu),
+                utilization=gpu.get("utilization_ratio"),
+                memory=gpu.get("memory_used_bytes"),
+                shared=bool(gpu.get("shared")),
+            )
+            for gpu in job.get("gpus", [])
+        ],
+        cpu=_timeline(history, "cpu_cores"),
+        memory=_timeline(history, "memory_bytes"),
+        history_span=history.get("step_seconds", 0) * len(history.get("cpu_cores", [])),
+    )
+
+
+def _timeline(history: Mapping[str, Any], key: str) -> Timeline:
+    points = history.get(key, [])
+    return [
+        (history["end_time_seconds"] - history["step_seconds"] * (len(points) - 1 - index), value)
+        for index, value in enumerate(points)
+        if value is not None
+    ]

@@ -1,0 +1,1 @@
+"""The HTTP server of the agent and of cluster mode."""

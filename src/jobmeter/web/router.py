@@ -1,0 +1,90 @@
+"""From a parsed request to its response: access, method, route and compression."""
+
+import logging
+import re
+import threading
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING
+from urllib.parse import parse_qsl, urlsplit
+
+import h11
+from isal import isal_zlib
+
+from jobmeter.web.messages import Handler, Request, Response
+
+if TYPE_CHECKING:
+    from jobmeter.web.guard import Guard
+
+log = logging.getLogger(__name__)
+
+# A handler that hangs can take this many connections, and leaves the rest to other routes.
+MOST_CALLS = 16
+QUEUE_SECONDS = 5.0  # that a further call waits for its turn
+_GZIP_WINDOW = 31
+_REFUSED = re.compile(r"q=0(\.0*)?")
+
+
+class Router:
+    def __init__(
+        self, routes: Mapping[str, Handler], fallback: Handler, guard: "Guard | None"
+    ) -> None:
+        self._routes = {path: _limited(handler) for path, handler in routes.items()}
+        self._fallback = _limited(fallback)
+        self._guard = guard
+
+    def answer(self, incoming: h11.Request) -> Response:
+        try:
+            if self._guard:
+                authorization = _header(incoming, b"authorization")
+                return self._guard.protect(authorization, lambda: self._route(incoming))
+            return self._route(incoming)
+        except Exception:
+            log.exception("cannot answer", extra={"fields": {"target": incoming.target.decode()}})
+            return Response(b"internal error: see jobmeter's log\n", status=500)
+
+    def _route(self, incoming: h11.Request) -> Response:
+        if incoming.method not in (b"GET", b"HEAD"):
+            return Response(b"only GET and HEAD\n", status=405, headers={"Allow": "GET, HEAD"})
+        target = incoming.target.decode()
+        try:
+            # Without a host in front, `//metrics` would be read as one.
+            url = urlsplit(f"//host{target}" if target.startswith("/") else target)
+        except ValueError as error:
+            return Response(f"bad request: {error}\n".encode(), status=400)
+        gzip = accepts_gzip(_header(incoming, b"accept-encoding"))
+        request = Request(url.path or "/", dict(parse_qsl(url.query, keep_blank_values=True)), gzip)
+        response = self._routes.get(request.path, self._fallback)(request)
+        if gzip == response.gzipped:
+            return response
+        if gzip:
+            body = isal_zlib.compress(response.body, 1, _GZIP_WINDOW)
+        else:
+            body = isal_zlib.decompress(response.body, _GZIP_WINDOW)
+        return replace(response, body=body, gzipped=gzip)
+
+
+def accepts_gzip(accept_encoding: str) -> bool:
+    entries = (
+        entry.partition(";") for entry in "".join(accept_encoding.lower().split()).split(",")
+    )
+    accepted = {coding: not _REFUSED.fullmatch(weight) for coding, _, weight in entries}
+    return accepted.get("gzip", accepted.get("*", False))
+
+
+def _header(incoming: h11.Request, wanted: bytes) -> str:
+    return b",".join(value for name, value in incoming.headers if name == wanted).decode("latin-1")
+
+
+def _limited(handler: Handler) -> Handler:
+    calls = threading.Semaphore(MOST_CALLS)
+
+    def call(request: Request) -> Response:
+        if not calls.acquire(timeout=QUEUE_SECONDS):
+            return Response(b"too many requests for this page are in progress\n", status=503)
+        try:
+            return handler(request)
+        finally:
+            calls.release()
+
+    return call

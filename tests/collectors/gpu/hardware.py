@@ -1,0 +1,112 @@
+"""Compares the agent with nvidia-smi on real GPUs, one of which it keeps busy: make check-gpu
+
+The driver and NVML are the machine's own. Only the Slurm node around them is made up.
+"""
+
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from tests.support.gpu_node import GpuNode, success
+from tests.support.waiting import wait_for
+
+DRIVER = Path("/proc/driver")
+LOAD = [sys.executable, Path(__file__).with_name("cuda_load.py")]
+SETTLE = 6  # seconds, for the load to fill NVML's and the agent's last readings
+MIB = 1 << 20
+UNHOOKED = 1000  # a job that only the process list can place
+
+
+def nvidia_smi(*options):
+    return subprocess.check_output(["nvidia-smi", *options], text=True)
+
+
+def ask(kind, fields):
+    lines = nvidia_smi(f"--query-{kind}={fields}", "--format=csv,noheader,nounits").splitlines()
+    return [line.split(", ") for line in lines]
+
+
+def minor_of(uuid):
+    return int(re.search(r"Minor Number *: (\d+)", nvidia_smi("--query", f"--id={uuid}"))[1])
+
+
+def comparisons(node):
+    """What is compared, the agent's value, nvidia-smi's, and how far apart they may be."""
+    gpus = ask("gpu", "index,uuid,mig.mode.current")
+    whole = {uuid: index for index, uuid, mig in gpus if mig != "Enabled"}
+    if not whole:
+        sys.exit("this needs a GPU that is not in MIG mode")
+    jobids = {uuid: number for number, uuid in enumerate(whole, 1)}
+    files = ",".join(f"/dev/nvidia{minor_of(uuid)}" for uuid in whole)
+    node.use_slurm(f"Name=gpu File={files}\n", f"gpu:{len(whole)}")
+    node.write("dev/nvidiactl", "")
+    (node.root / "proc/driver").symlink_to(DRIVER)
+    for jobid in jobids.values():
+        node.prolog(jobid, str(jobid - 1))
+
+    busy = next(iter(whole))
+    environment = os.environ | {"CUDA_VISIBLE_DEVICES": busy}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(LOAD, env=environment, **pipes) as load, node.agent() as agent:
+        if not load.stdout.readline():
+            sys.exit("the load did not start")
+        wait_for(lambda: _has_heard_from_nvml(agent.page()))
+        time.sleep(SETTLE)
+        before, began = agent.page(), time.monotonic()
+        time.sleep(2 * SETTLE)
+        page, seconds = agent.page(), time.monotonic() - began
+        for uuid, *told in ask("gpu", "uuid,memory.used,utilization.gpu,power.draw"):
+            if jobid := jobids.get(uuid):
+                (info,) = page.find("hpc_job_gpu_info", jobid=jobid) or [None]
+                named = info and (info.labels.get("gpu"), info.labels.get("uuid"))
+                yield f"GPU {whole[uuid]}: index and UUID", named, (whole[uuid], uuid), None
+                yield from _figures(f"GPU {whole[uuid]}", jobid, before, page, seconds, told)
+        yield "errors", page.errors(), {}, None
+        yield "under load", (page.job(jobids[busy], "gpu_utilization_ratio") or 0) > 0.5, True, None
+
+        # In a container, NVML's pids may be the host's, or hidden.
+        if pids := [int(p) for p, uuid in ask("compute-apps", "pid,gpu_uuid") if uuid == busy]:
+            node.epilog(jobids[busy])
+            node.run_tasks(UNHOOKED, *pids)
+            found = wait_for(lambda: agent.page().find("hpc_job_gpu_info", jobid=UNHOOKED))
+            yield "by the process list", busy in [s.labels["uuid"] for s in found], True, None
+
+
+def _has_heard_from_nvml(page):
+    return success(page, "nvml") == 0 or page.find("hpc_job_gpu_utilization_ratio")
+
+
+def _figures(title, jobid, before, page, seconds, told):
+    def scaled(series, factor, since=None):
+        now, then = page.job(jobid, series), since.job(jobid, series) if since else 0
+        return None if None in (now, then) else round((now - then) * factor, 1)
+
+    memory, percent, watts = (float(text) if text[0].isdigit() else None for text in told)
+    yield f"{title}: MiB", scaled("gpu_memory_used_bytes", 1 / MIB), memory, 16
+    yield f"{title}: percent", scaled("gpu_utilization_ratio", 100), percent, 10
+    # GPUs before Volta count no energy.
+    if watts and (mean := scaled("gpu_energy_joules_total", 1 / seconds, before)) is not None:
+        yield f"{title}: watts", mean, watts, watts / 3
+
+
+def check(node):
+    passed = True
+    for title, ours, theirs, leeway in comparisons(node):
+        is_near = leeway and None not in (ours, theirs) and abs(ours - theirs) <= leeway
+        agrees = bool(ours == theirs or is_near)
+        print(f"{'ok' if agrees else 'DIFFERS':8}{title}: {ours}, expected {theirs}", flush=True)
+        passed &= agrees
+    return passed
+
+
+if __name__ == "__main__":
+    if not os.path.exists("/dev/nvidiactl"):
+        sys.exit("this needs an NVIDIA GPU, and there is no /dev/nvidiactl")
+    with tempfile.TemporaryDirectory() as directory:
+        real = GpuNode(Path(directory), None)
+        real.nvml.environment.clear()
+        sys.exit(not check(real))

@@ -1,0 +1,239 @@
+"""Grid Engine's spool: finding it, a job's life in it, and Open Cluster Scheduler's scopes."""
+
+import os
+import shutil
+import tracemalloc
+
+import pytest
+
+from tests.collectors.processes.made_up import SPOOL, GridEngineJob
+from tests.support.made_up_node import MadeUpNode, write
+from tests.support.pages import jobmeter, read_once
+from tests.support.paths import DATA
+
+OCS = "ocs8012.slice/ocs8012-jobs.slice"
+# From a real 8.1.9: alice's -N one -A acct -pe smp 2 -l h_rt=600,h_vmem=300M,mem_free=100M
+PACKED_JOB = (DATA / "gridengine/job-1.1").read_bytes()
+
+
+def test_the_first_task_of_an_array_is_told_from_a_plain_job(node, staged):
+    GridEngineJob(node.rootfs, "1.1")
+    GridEngineJob(node.rootfs, "2.1", ja_task_id=1)
+    GridEngineJob(node.rootfs, "2.11", ja_task_id=11)
+    page = staged.page()
+    assert page.jobids() == ["1", "2.1", "2.11"]
+    assert "array_id" not in page.info("1")
+    assert [page.info("2.11")[label] for label in ("array_id", "array_index")] == ["2", "11"]
+
+
+def test_a_job_shows_once_its_config_is_whole(node, staged):
+    config = GridEngineJob(node.rootfs, "1.1").directory / "config"
+    whole = config.read_bytes()
+    config.write_bytes(whole[:40])
+    assert staged.page().jobids() == []
+    config.write_bytes(whole)
+    assert staged.page().info("1")["user"] == "alice"
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        ({"h_vmem": "1.5G"}, 3 << 30),
+        ({"h_vmem": "100m"}, 200 * 10**6),
+        ({"h_vmem": "4G", "h_rss": "1G"}, 2 << 30),
+        ({"h_vmem": "4G", "h_vmem_is_consumable_job": 1}, 4 << 30),
+        ({"h_vmem": "infinity"}, None),
+        ({"h_vmem": "much"}, None),
+    ],
+)
+def test_memory_in_the_config_is_for_each_slot(node, staged, settings, expected):
+    GridEngineJob(node.rootfs, "1.1", host_slots=2, **settings)
+    assert staged.page().job("1", "memory_requested_bytes") == expected
+
+
+def test_a_line_that_a_jobs_argument_makes_is_not_believed(node, kernel, staged):
+    shell = GridEngineJob(node.rootfs, "1.1", job_arg0="x\naccount=bobs\nadd_grp_id=7").begin(
+        kernel
+    )
+    shell.detach()
+    page = staged.page()
+    assert "account" not in page.info("1")
+    assert (page.info("1")["queue"], page.job("1", "processes")) == ("all.q", 2)
+
+
+def test_the_shepherds_count_ends_a_job_and_completes_its_cpu_time(node, kernel, staged, caplog):
+    caplog.set_level("INFO")
+    job = GridEngineJob(node.rootfs, "1.1")
+    job.begin(kernel).work(100)
+    staged.survey()
+    job.finish(exit_status=3, user=1.25, system=0.5)
+    page = staged.page()
+    ended = {"running": 0, "exit_code": 3, "cpu_usage_seconds_total": 1.75}
+    assert {series: page.job("1", series) for series in ended} == ended
+    assert caplog.records[-1].fields["cpu_seconds"] == 1.75
+
+
+def test_what_the_shepherd_ran_before_the_job_is_not_the_jobs(node, kernel, staged):
+    job = GridEngineJob(node.rootfs, "1.1")
+    shell = job.begin(kernel).work(10)
+    job.shepherd.fork(own=500).exit()
+    assert staged.ticks("1") == 10
+    shell.work(5).exit()
+    assert staged.ticks("1") == 15
+
+
+@pytest.mark.parametrize("first", ["usage", "config"])
+def test_a_directory_that_is_being_removed_is_no_new_run(node, kernel, staged, first):
+    job = GridEngineJob(node.rootfs, "1.1")
+    job.begin(kernel)
+    staged.survey()
+    job.finish(user=2)
+    staged.survey()
+    for file in sorted(job.directory.iterdir(), key=lambda file: file.name != first):
+        file.unlink()
+        page = staged.page()
+        assert (page.job("1", "running"), page.job("1", "cpu_usage_seconds_total")) == (0, 2)
+
+
+def test_a_restart_is_a_new_run_and_a_further_one_replaces_it(node, kernel, staged):
+    for restarted, seconds in enumerate((5, 3, 1)):
+        job = GridEngineJob(node.rootfs, "1.1", restarted=min(restarted, 1))
+        os.utime(job.directory / "config", (restarted + 1,) * 2)
+        job.begin(kernel)
+        assert staged.page().job("1", "running", run=min(restarted + 1, 2)) == 1
+        job.finish(user=seconds)
+        staged.survey()
+        job.remove()
+        staged.survey()
+    totals = staged.page().find("hpc_job_cpu_usage_seconds_total")
+    assert {sample.labels["run"]: sample.value for sample in totals} == {"1": 5, "2": 1}
+
+
+def test_the_tasks_of_a_parallel_job_add_up(node, kernel, staged):
+    GridEngineJob(node.rootfs, "1.1").begin(kernel).work(10)
+    staged.survey()
+    task = GridEngineJob(node.rootfs, "1.1/1.node1", add_grp_id=65401, pe_task_id="1.node1")
+    staged.survey()
+    rank = task.begin(kernel).work(20)
+    daemon = rank.detach(own=40)
+    assert (staged.processes("1"), staged.ticks("1")) == (3, 70)
+    for process in (rank, daemon, task.shepherd):
+        process.exit()
+    task.remove()
+    assert (staged.processes("1"), staged.ticks("1")) == (1, 70)
+
+
+def test_open_cluster_schedulers_scopes_are_read_as_cgroups(node, kernel, staged):
+    GridEngineJob(node.rootfs, "5.1", systemd_scope="ocs8012.5.scope").begin(kernel)
+    staged.survey()
+    node.cgroup(f"{OCS}/ocs8012.5.scope", cpu=5.0)
+    GridEngineJob(node.rootfs, "6.1", ja_task_id=1, systemd_scope="ocs8012.6.1.scope")
+    node.cgroup(f"{OCS}/ocs8012.6.1.scope", cpu=6.0)
+    GridEngineJob(node.rootfs, "7.1", systemd_scope="ocs8012.7.master.scope")
+    node.cgroup(f"{OCS}/ocs8012-jobs-7.slice", cpu=7.0)
+    node.cgroup(f"{OCS}/ocs8012-jobs-7.slice/ocs8012.7.master.scope", cpu=1.0)
+    node.cgroup("ocs8012.slice/ocs8012-shepherds.scope", cpu=9.0)
+    page = staged.page()
+    totals = page.find("hpc_job_cpu_usage_seconds_total")
+    assert {sample.labels["jobid"]: sample.value for sample in totals} == {"5": 5, "6.1": 6, "7": 7}
+    for jobid in page.jobids():
+        told = [page.info(jobid)[label] for label in ("scheduler", "source", "user", "run")]
+        assert told == ["gridengine", "cgroup", "alice", "1"]
+    assert "processes" not in staged.agent.node.health.collectors()
+
+
+CELL = "cluster/ge/main"
+INSTALLATIONS = {
+    "init script": {
+        "etc/init.d/sgeexecd.p6444": "SGE_ROOT=/cluster/ge; export SGE_ROOT\nSGE_CELL=main"
+    },
+    "systemd": {
+        "etc/systemd/system/ocs8012-execd.service": f"ExecStart=/{CELL}/common/sgeexecd start\n"
+    },
+    "typed by hand": {
+        "etc/default/gridengine": '#SGE_ROOT=/old\r\n\r\n export SGE_ROOT="/cluster/ge"\r\n'
+        "SGE_CELL='main'\r\n"
+    },
+}
+
+
+def move_spool(rootfs, place):
+    GridEngineJob(rootfs, "1.1")
+    (rootfs / place).parent.mkdir(parents=True, exist_ok=True)
+    (rootfs / SPOOL).rename(rootfs / place)
+    shutil.rmtree(rootfs / "var/spool/gridengine")
+
+
+@pytest.mark.parametrize("files", INSTALLATIONS.values(), ids=INSTALLATIONS)
+def test_the_spool_is_found_from_what_starts_the_daemon(node, kernel, files):
+    for name, text in {**files, f"{CELL}/common/cluster_name": "p6444\n"}.items():
+        write(node.rootfs / name, text)
+    move_spool(node.rootfs, f"{CELL}/spool/node1")
+    page = read_once(node.rootfs)
+    assert page.jobids() == ["1"]
+    assert page.find("jobmeter_node_info", cluster="p6444")
+
+
+def test_a_hosts_own_configuration_overrules_the_clusters(node, kernel):
+    common = node.rootfs / "opt/sge/default/common"
+    write(common / "configuration", "execd_spool_dir   /shared\n")
+    write(common / "local_conf/Node1.example.org", "execd_spool_dir /scratch/ge\n")
+    (node.rootfs / "shared/node1/active_jobs").mkdir(parents=True)
+    move_spool(node.rootfs, "scratch/ge/node1")
+    assert read_once(node.rootfs, "--hostname=Node1.example.org").jobids() == ["1"]
+
+
+@pytest.mark.parametrize("given", ["elsewhere", "elsewhere/node1"])
+def test_the_flag_takes_the_spool_or_the_hosts_directory_in_it(node, kernel, given):
+    move_spool(node.rootfs, "elsewhere/node1")
+    assert read_once(node.rootfs, f"--gridengine.spool={node.rootfs / given}").jobids() == ["1"]
+
+
+def test_doctor_names_the_flag_that_a_hidden_spool_needs(tmp_path):
+    (MadeUpNode(tmp_path).rootfs / "opt/sge/default/common").mkdir(parents=True)
+    doctor = jobmeter("doctor", f"--path.rootfs={tmp_path}")
+    assert doctor.returncode == 1
+    assert "its spool was not found" in doctor.stdout
+    assert "as --gridengine.spool" in doctor.stdout
+
+    (tmp_path / "opt/sge/default/spool/othername/active_jobs").mkdir(parents=True)
+    assert "set --hostname" in jobmeter("doctor", f"--path.rootfs={tmp_path}").stdout
+
+
+def test_huge_values_in_a_config_are_cut(node, staged):
+    GridEngineJob(node.rootfs, "1.1", job_name="n" * (15 << 20))
+    GridEngineJob(node.rootfs, "2.1", job_arg0="\naccount=x" * (1 << 20) + "\n" * (5 << 20))
+    tracemalloc.start()
+    page = staged.page()
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 20 << 20
+    assert {job.jobid: len(job.facts.name) for job in staged.agent.roster} == {"1": 4096, "2": 3}
+    assert (page.info("1")["name"], page.info("2")["queue"]) == ("n" * 256, "all.q")
+
+
+def spool_packed_job(node, content):
+    GridEngineJob(node.rootfs, "1.1", account="from-the-config")
+    write(node.rootfs / SPOOL / "jobs/00/0000/0001.1", content)
+
+
+def test_a_real_packed_job_overrules_the_config(node, staged):
+    spool_packed_job(node, PACKED_JOB)
+    page = staged.page()
+    told = [page.info("1")[label] for label in ("user", "name", "account", "queue", "run")]
+    assert told == ["alice", "one", "acct", "all.q", "1"]
+    assert (page.job("1", "cpus"), page.job("1", "memory_requested_bytes")) == (2, 200 << 20)
+    assert page.job("1", "time_limit_seconds") == 600
+
+
+def test_a_cut_packed_job_is_counted_and_leaves_the_config(node, staged):
+    spool_packed_job(node, PACKED_JOB[:1000])
+    page = staged.page()
+    assert (page.info("1")["account"], list(page.errors())) == ("from-the-config", ["gridengine"])
+
+
+def test_a_huge_name_in_a_packed_job_is_cut(node, staged):
+    spool_packed_job(node, PACKED_JOB.replace(b"one\0", b"n" * (15 << 20) + b"\0", 1))
+    page = staged.page()
+    assert (page.info("1")["account"], page.job("1", "time_limit_seconds")) == ("acct", 600)
+    assert [job.facts.name for job in staged.agent.roster] == ["n" * 4096]

@@ -1,4 +1,0 @@
-.PHONY: check-gpu
-
-check-gpu: dev
-	$(BIN)/python -m tests.gpu.hardware
