@@ -12,7 +12,7 @@ struct point {
 
 struct history {
     uint64_t newest;
-    struct point points[HISTORY_STEPS];
+    struct point *points; /* HISTORY_STEPS of them */
 };
 
 static inline uint64_t higher(uint64_t one, uint64_t other) {

@@ -18,14 +18,18 @@ static uint64_t or_zero(uint64_t value) {
     return value == ABSENT ? 0 : value;
 }
 
-struct meter *meter_new(const struct plan *plan, uint64_t now) {
-    struct meter *meter = calloc(1, sizeof *meter + 2 * plan->slot_count * sizeof(uint64_t));
+struct meter *meter_new(const struct plan *plan, uint64_t now, bool history) {
+    size_t slots = plan->slot_count * sizeof(uint64_t);
+    size_t carried_and_points = history ? slots + HISTORY_STEPS * sizeof(struct point) : 0;
+    struct meter *meter = calloc(1, sizeof *meter + slots + carried_and_points);
     if (!meter) return NULL;
     meter->plan = plan;
     meter->slots = (uint64_t *)(meter + 1);
-    meter->carried = meter->slots + plan->slot_count;
     for (size_t slot = 0; slot < plan->slot_count; slot++) meter->slots[slot] = ABSENT;
     meter->allocated_cpus = meter->rate_usage = meter->last_rate = ABSENT;
+    if (!history) return meter;
+    meter->carried = meter->slots + plan->slot_count;
+    meter->history.points = (struct point *)(meter->carried + plan->slot_count);
     history_clear(&meter->history, step_at(meter, now));
     return meter;
 }
@@ -50,6 +54,14 @@ void meter_store(struct meter *meter, int slot, uint64_t value) {
     if (kind == COUNTER && value != ABSENT) value += meter->carried[slot];
     meter->slots[slot] =
         kind == COUNTER || kind == PEAK ? higher(meter->slots[slot], value) : value;
+}
+
+void meter_push(struct meter *meter, int slot, uint64_t value) {
+    enum kind kind = meter->plan->kinds[slot];
+    if (kind == COUNTER || kind == PEAK)
+        meter->slots[slot] = higher(meter->slots[slot], value);
+    else if (kind == SETTING || !meter->finished)
+        meter->slots[slot] = value;
 }
 
 bool meter_reserve_devices(struct meter *meter, size_t room) {
@@ -143,7 +155,7 @@ void meter_sample(struct meter *meter, uint64_t now, bool rate) {
 }
 
 void meter_update_window(struct meter *meter, uint64_t now) {
-    if (meter->finished) return;
+    if (meter->finished || meter_is_light(meter)) return;
     history_advance(&meter->history, step_at(meter, now));
     struct point highest = history_window_max(&meter->history);
     /* An interval can be longer than the window. */

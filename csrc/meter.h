@@ -27,7 +27,7 @@ struct meter {
     uint64_t allocated_cpus;
     uint64_t rate_time, rate_usage, last_rate;
 
-    struct history history; /* what a tick needs comes first, and ends with this one's head */
+    struct history history; /* what a tick needs ends here. A light meter has no points */
 
     struct device *devices;
     size_t device_count, device_room;
@@ -36,15 +36,23 @@ struct meter {
 
 TAILQ_HEAD(meters, meter);
 
-struct meter *meter_new(const struct plan *plan, uint64_t now);
+/* Without `history` the meter is light: it only holds what is pushed, and takes no cgroup. */
+struct meter *meter_new(const struct plan *plan, uint64_t now, bool history);
 void meter_free(struct meter *meter);
+
+static inline bool meter_is_light(const struct meter *meter) {
+    return !meter->history.points;
+}
 
 /* Rendered label text, without braces. NULL takes the meter out of the set. False without memory.
  */
 bool meter_label(struct meter *meter, int label_set, const char *text, size_t length);
 
-/* Takes a reading as its slot's kind demands. */
+/* Takes a reading of the present cgroup, as its slot's kind demands. */
 void meter_store(struct meter *meter, int slot, uint64_t value);
+
+/* Takes a reading from elsewhere. A counter is then the total of the job's whole run. */
+void meter_push(struct meter *meter, int slot, uint64_t value);
 
 /* The row of a block device. A new one needs free room, or `may_allocate`; else NULL. */
 struct device *meter_device(struct meter *meter, uint32_t major, uint32_t minor, bool may_allocate);

@@ -54,6 +54,14 @@ uint64_t sampler_stalled_for(const struct sampler *sampler) {
     return since ? read_clock(CLOCK_MONOTONIC) - since : 0;
 }
 
+double sampler_demand(const struct sampler *sampler) {
+    return sampler->demand;
+}
+
+void sampler_set_budget(struct sampler *sampler, double share) {
+    sampler->budget = share;
+}
+
 void sampler_lock(struct sampler *sampler) {
     pthread_mutex_lock(&sampler->lock);
 }
@@ -126,7 +134,7 @@ static inline __attribute__((always_inline)) void prefetch_after(const struct me
     const struct meter *next = TAILQ_NEXT(meter, link);
     if (!next) return;
     const struct meter *after_next = TAILQ_NEXT(next, link);
-    if (after_next) prefetch(after_next, offsetof(struct meter, history.points));
+    if (after_next) prefetch(after_next, offsetof(struct meter, devices));
     if (!next->cgroup) return;
     prefetch(next->cgroup, offsetof(struct cgroup, descriptors[4]));
     prefetch(next->cgroup->errors, 4);
@@ -201,8 +209,18 @@ void sampler_read(struct sampler *sampler) {
     struct meter *meter;
     TAILQ_FOREACH(meter, &sampler->meters, link) {
         if (meter->cgroup) read_for_page(sampler, meter, moment, false);
-        meter_update_window(meter, moment.now);
     }
+}
+
+bool sampler_render(struct sampler *sampler, struct text *text) {
+    const struct plan *plan = sampler->plan;
+    uint64_t now = sampler_now(sampler);
+    struct meter *meter;
+    TAILQ_FOREACH(meter, &sampler->meters, link) meter_update_window(meter, now);
+    for (size_t i = 0; i < plan->family_count; i++) {
+        if (!render_family(text, plan, &plan->families[i], &sampler->meters)) return false;
+    }
+    return true;
 }
 
 static void take_events(struct sampler *sampler) {
@@ -219,8 +237,9 @@ static void take_events(struct sampler *sampler) {
 /* Whole multiples of the interval keep the ticks of all nodes at the same moments. */
 static void fit_interval(struct sampler *sampler, double tick_cost) {
     uint64_t base = sampler->plan->interval;
-    double needed = tick_cost / sampler->plan->budget;
-    if (needed > LONGEST_INTERVAL) needed = LONGEST_INTERVAL;
+    double budget = sampler->budget;
+    double needed = tick_cost < budget * LONGEST_INTERVAL ? tick_cost / budget : LONGEST_INTERVAL;
+    if (sampler->asleep) needed = 0; /* whatever the budget, the next job's first tick is prompt */
     if (needed > sampler->interval || needed < 0.8 * (sampler->interval - base))
         sampler->interval = base * ((uint64_t)(needed / base) + 1);
 }
@@ -258,6 +277,7 @@ static void *run(void *argument) {
             if (read_clock(CLOCK_MONOTONIC) - deadline >= SHORTEST_PAUSE) sampler->pauses++;
             uint64_t total = read_clock(CLOCK_THREAD_CPUTIME_ID);
             tick_cost = sampler->asleep ? 0 : tick_cost + (total - spent - tick_cost) / 16;
+            sampler->demand = tick_cost / sampler->plan->interval;
             fit_interval(sampler, tick_cost);
             spent = total;
             deadline = wakes = 0;
@@ -295,8 +315,8 @@ void sampler_stop(struct sampler *sampler) {
     sampler->started = sampler->stopping = false;
 }
 
-struct meter *sampler_add(struct sampler *sampler, uint64_t token) {
-    struct meter *meter = meter_new(sampler->plan, sampler_now(sampler));
+struct meter *sampler_add(struct sampler *sampler, uint64_t token, bool history) {
+    struct meter *meter = meter_new(sampler->plan, sampler_now(sampler), history);
     if (!meter) return NULL;
     meter->token = token;
     TAILQ_INSERT_TAIL(&sampler->meters, meter, link);
@@ -329,6 +349,7 @@ struct sampler *sampler_new(const struct plan *plan) {
     if (!sampler) return NULL;
     sampler->plan = sampler->reader.plan = plan;
     sampler->interval = plan->interval;
+    sampler->budget = plan->budget;
     sampler->oom_kills = ABSENT;
     sampler->asleep = true;
     pthread_mutex_init(&sampler->lock, NULL);

@@ -7,6 +7,7 @@
 #include <stdatomic.h>
 
 #include "pace.h"
+#include "render.h"
 
 struct sampler {
     const struct plan *plan;
@@ -25,6 +26,7 @@ struct sampler {
     bool started, stopping, asleep;
     int wake;
     _Atomic uint64_t ticks, pauses, interval, busy_since;
+    _Atomic double budget, demand; /* shares of one core */
 
     struct reader reader;
 };
@@ -48,9 +50,12 @@ uint64_t sampler_pauses(const struct sampler *sampler);
 uint64_t sampler_shortages(const struct sampler *sampler);
 /* For how long the present tick has been running. */
 uint64_t sampler_stalled_for(const struct sampler *sampler);
+/* The share of one core that ticks would cost at the plan's interval, and the share they may. */
+double sampler_demand(const struct sampler *sampler);
+void sampler_set_budget(struct sampler *sampler, double share);
 
 /* Locked. */
-struct meter *sampler_add(struct sampler *sampler, uint64_t token);
+struct meter *sampler_add(struct sampler *sampler, uint64_t token, bool history);
 void sampler_remove(struct sampler *sampler, struct meter *meter);
 /* Locked. Starts or ends the ticks of a meter that has a cgroup. */
 void sampler_set_pace(struct sampler *sampler, struct meter *meter, bool dormant, bool is_new);
@@ -58,8 +63,10 @@ void sampler_set_pace(struct sampler *sampler, struct meter *meter, bool dormant
 void sampler_refresh(struct sampler *sampler, struct meter *meter);
 /* Locked. What the thread does in each interval. Returns how many meters it read. */
 size_t sampler_tick(struct sampler *sampler);
-/* Locked. Brings every meter up to this moment, for a page. */
+/* Locked. Reads every cgroup, for a page. */
 void sampler_read(struct sampler *sampler);
+/* Locked. Appends the page, with the window maxima of this moment. False without memory. */
+bool sampler_render(struct sampler *sampler, struct text *text);
 /* Locked. Gives the tokens of up to `room` meters that have changed, and returns how many. */
 size_t sampler_take_changed(struct sampler *sampler, uint64_t *tokens, size_t room);
 

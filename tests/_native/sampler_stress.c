@@ -9,7 +9,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "render.h"
 #include "sampler.h"
 
 enum { LIVE_JOBS = 40, FEWEST_JOBS = 500, FEWEST_TICKS = 200, SCRAPERS = 2 };
@@ -36,6 +35,8 @@ static struct plan plan = {
     .kinds = {[CPU_USAGE] = COUNTER},
     .files = files,
     .rows = &row,
+    .families = &family,
+    .family_count = 1,
     .allocated_cpus = {1, {{CONSTANT, 1}}},
     .interval = SECOND / 2000,
     .window = SECOND,
@@ -64,12 +65,13 @@ static void *scrape(void *unused) {
         uint64_t tokens[4];
         sampler_lock(sampler);
         sampler_read(sampler);
-        assert(render_family(&page, &plan, &family, &sampler->meters));
+        assert(sampler_render(sampler, &page));
         sampler_take_changed(sampler, tokens, 4);
         sampler_unlock(sampler);
         for (size_t at = family.header.length; at < page.length; at += strlen(line), lines_read++)
             assert(!memcmp(page.bytes + at, line, strlen(line)));
         free(page.bytes);
+        sampler_set_budget(sampler, 1 + sampler_demand(sampler));
         assert(sampler_interval(sampler) % plan.interval == 0);
         usleep(500);
     }
@@ -88,7 +90,7 @@ static struct meter *begin_job(int number) {
         assert(file && fputs(CONTENTS[i], file) > 0 && !fclose(file));
     }
     sampler_lock(sampler);
-    struct meter *meter = sampler_add(sampler, number);
+    struct meter *meter = sampler_add(sampler, number, true);
     assert(cgroup_attach(&sampler->reader, meter, 0, name, status.st_ino, false));
     meter->cgroup->directories[0].real = true; /* so that files stay open */
     assert(meter_label(meter, 0, "job", 3));

@@ -88,6 +88,7 @@ cdef class CompiledPlan:
         self.copy_sampling(plan.sampling)
         self.copy_files(plan.files)
         self.copy_families(plan.families)
+        self.mark_pushed_counters(plan.files)
 
     def __dealloc__(self):
         free(self.plan.files)
@@ -138,6 +139,13 @@ cdef class CompiledPlan:
                 file.keys[k] = self.keep(name)
                 file.slots[k] = slot
                 file.multipliers[k] = multiplier
+
+    cdef mark_pushed_counters(self, files):
+        """A counter that no file feeds holds a whole run's total, so it merges as a peak does."""
+        fed = {field[1] for file in files if file.format != "devices" for field in file.fields}
+        for slot in range(<size_t>c.ROLES, self.plan.slot_count):
+            if self.plan.kinds[slot] == c.COUNTER and slot not in fed:
+                self.plan.kinds[slot] = c.PEAK
 
     cdef copy_families(self, families):
         cdef c.row *row

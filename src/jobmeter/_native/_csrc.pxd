@@ -44,7 +44,7 @@ cdef extern from "plan.h" nogil:
     enum role:
         CPU_USAGE, MEMORY_USAGE, MEMORY_LIMIT, MEMORY_ANON, MEMORY_SHMEM, USABLE_CPUS, POPULATED
         PROCESSES, THREADS, OOM_KILLS, CPU_WINDOW_MAX, MEMORY_WINDOW_MAX, MEMORY_SEEN_PEAK
-        RESIDENT_PEAK, BUSY_SUM, BUSY_BUCKET
+        RESIDENT_PEAK, BUSY_SUM, BUSY_BUCKET, ROLES
     enum kind:
         INSTANT, COUNTER, PEAK, SETTING
     enum format:
@@ -131,14 +131,14 @@ cdef extern from "sampler.h" nogil:
         size_t device_count
         history history
 
-    struct meters:
-        pass
+    struct text:
+        char *bytes
+        size_t length, room
 
     struct reader:
         size_t kept_descriptors
 
     struct sampler:
-        meters meters
         int notices
         uint64_t fake_now
         reader reader
@@ -146,7 +146,8 @@ cdef extern from "sampler.h" nogil:
     point history_at(const history *, size_t)
 
     bint meter_label(meter *, int, const char *, size_t)
-    void meter_store(meter *, int, uint64_t)
+    bint meter_is_light(const meter *)
+    void meter_push(meter *, int, uint64_t)
     void meter_derive(meter *)
     void meter_sample(meter *, uint64_t, bint)
     void meter_update_window(meter *, uint64_t)
@@ -169,21 +170,16 @@ cdef extern from "sampler.h" nogil:
     uint64_t sampler_shortages(const sampler *)
     uint64_t sampler_interval(const sampler *)
     uint64_t sampler_stalled_for(const sampler *)
-    meter *sampler_add(sampler *, uint64_t)
+    double sampler_demand(const sampler *)
+    void sampler_set_budget(sampler *, double)
+    meter *sampler_add(sampler *, uint64_t, bint)
     void sampler_remove(sampler *, meter *)
     void sampler_set_pace(sampler *, meter *, bint, bint)
     void sampler_refresh(sampler *, meter *)
     size_t sampler_tick(sampler *)
     void sampler_read(sampler *)
+    bint sampler_render(sampler *, text *)
     size_t sampler_take_changed(sampler *, uint64_t *, size_t)
-
-
-cdef extern from "render.h" nogil:
-    struct text:
-        char *bytes
-        size_t length, room
-
-    bint render_family(text *, const plan *, const family *, const meters *)
 
 
 cdef extern from "privilege.h":

@@ -98,6 +98,15 @@ cdef class Sampler:
     def stalled_for(self):
         return c.sampler_stalled_for(self.sampler) / 1e9
 
+    @property
+    def demand(self):
+        """The share of one core that ticks would cost at the plan's interval; 0 while asleep."""
+        return c.sampler_demand(self.sampler)
+
+    def set_budget(self, double share):
+        """The share of one core that ticks may cost, from the next one on. Takes no lock."""
+        c.sampler_set_budget(self.sampler, share)
+
     def set_clock(self, double seconds):
         """From now on time stands at `seconds`, which must be above zero and never fall."""
         self.sampler.fake_now = nanoseconds(seconds)
@@ -110,7 +119,7 @@ cdef class Sampler:
             c.sampler_unlock(self.sampler)
 
     def read(self):
-        """Bring every meter up to this moment."""
+        """Read every cgroup, for a page."""
         with nogil:
             c.sampler_lock(self.sampler)
             c.sampler_read(self.sampler)
@@ -130,16 +139,12 @@ cdef class Sampler:
         return changed
 
     def render(self):
-        cdef const c.plan *plan = &self.compiled.plan
+        """The page, with window maxima that cover every reading on it."""
         cdef c.text text = c.text(<char *>malloc(self.page_size + 1), 0, self.page_size)
         cdef bint whole = text.bytes != NULL
-        cdef size_t i
         with nogil:
             c.sampler_lock(self.sampler)
-            for i in range(plan.family_count):
-                whole = whole and c.render_family(
-                    &text, plan, &plan.families[i], &self.sampler.meters
-                )
+            whole = whole and c.sampler_render(self.sampler, &text)
             c.sampler_unlock(self.sampler)
         try:
             if not whole:
@@ -153,18 +158,22 @@ cdef class Sampler:
 @cython.final
 @cython.no_gc_clear
 cdef class Meter:
-    """The readings, history and labels of one job, step or GPU."""
+    """The readings, history and labels of one job or step.
+
+    Without `history` it is a light meter, for a labelled line such as a GPU's or a mount's: it
+    holds what is pushed, and has no cgroup, samples or window maxima.
+    """
 
     cdef Sampler owner
     cdef c.sampler *sampler
     cdef c.meter *meter
 
-    def __cinit__(self, Sampler owner not None, uint64_t token=0):
+    def __cinit__(self, Sampler owner not None, uint64_t token=0, bint history=True):
         self.owner = owner
         self.sampler = owner.sampler
         with nogil:
             c.sampler_lock(self.sampler)
-            self.meter = c.sampler_add(self.sampler, token)
+            self.meter = c.sampler_add(self.sampler, token, history)
             c.sampler_unlock(self.sampler)
         if not self.meter:
             raise MemoryError
@@ -176,10 +185,15 @@ cdef class Meter:
                 c.sampler_remove(self.sampler, self.meter)
                 c.sampler_unlock(self.sampler)
 
+    cdef require_history(self):
+        if c.meter_is_light(self.meter):
+            raise ValueError("a meter without history only holds what is pushed")
+
     def attach(self, int source, str path not None, uint64_t inode, bint is_root=False):
         cdef bytes encoded = os.fsencode(path)
         cdef const char *name = encoded
         cdef bint done
+        self.require_history()
         if not 0 <= source < <int>self.owner.compiled.plan.source_count:
             raise IndexError(source)
         with nogil:
@@ -221,6 +235,8 @@ cdef class Meter:
         """Add what the job's earlier meter holds. What both have read counts once."""
         if earlier.sampler != self.sampler or earlier is self:
             raise ValueError("a meter follows another meter of its own sampler")
+        self.require_history()
+        earlier.require_history()
         with nogil:
             c.sampler_lock(self.sampler)
             c.meter_absorb(self.meter, earlier.meter, same_cgroup, c.sampler_now(self.sampler))
@@ -245,7 +261,8 @@ cdef class Meter:
     def push(self, readings, bint sample=False, bint rate=True):
         """Take readings that no cgroup gives. With `sample` they enter the history, as a tick's.
 
-        Without `rate` only memory does, and CPU time waits for a later sample.
+        Without `rate` only memory does, and CPU time waits for a later sample. A counter is the
+        total of the job's whole run, and never falls. A finished meter ignores instants.
         """
         cdef int slots[c.MAX_SLOTS]
         cdef uint64_t values[c.MAX_SLOTS]
@@ -259,15 +276,19 @@ cdef class Meter:
         with nogil:
             c.sampler_lock(self.sampler)
             for i in range(count):
-                c.meter_store(self.meter, slots[i], values[i])
-            c.meter_derive(self.meter)
-            if sample and not self.meter.finished:
-                c.meter_sample(self.meter, c.sampler_now(self.sampler), rate)
+                c.meter_push(self.meter, slots[i], values[i])
+            if not c.meter_is_light(self.meter):
+                c.meter_derive(self.meter)
+                if sample and not self.meter.finished:
+                    c.meter_sample(self.meter, c.sampler_now(self.sampler), rate)
             c.sampler_unlock(self.sampler)
 
     def get(self, reading):
-        cdef int slot = self.owner.compiled.slots[reading]
+        """The reading's value; None if it has none, or is not in the plan."""
+        cdef int slot = self.owner.compiled.slots.get(reading, -1)
         cdef uint64_t value
+        if slot < 0:
+            return None
         with nogil:
             c.sampler_lock(self.sampler)
             value = self.meter.slots[slot]
@@ -312,6 +333,7 @@ cdef class Meter:
         cdef size_t count, r, d
         with nogil:
             c.sampler_lock(self.sampler)
+            c.meter_update_window(self.meter, c.sampler_now(self.sampler))
             memcpy(slots, self.meter.slots, plan.slot_count * sizeof(uint64_t))
             count = self.meter.device_count
             devices = <c.device *>calloc(count + 1, sizeof(c.device))
@@ -342,8 +364,10 @@ cdef class Meter:
         cdef uint64_t step = self.owner.compiled.plan.window // c.STEPS_PER_WINDOW
         cdef double age
         cdef int i
+        self.require_history()
         with nogil:
             c.sampler_lock(self.sampler)
+            c.meter_update_window(self.meter, c.sampler_now(self.sampler))
             for i in range(c.HISTORY_STEPS):
                 points[i] = c.history_at(&self.meter.history, c.HISTORY_STEPS - 1 - i)
             age = <double>c.sampler_now(self.sampler) - (self.meter.history.newest + 1) * step

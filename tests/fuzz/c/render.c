@@ -42,7 +42,7 @@ static void take_formula(struct formula *formula, bool per_device) {
 }
 
 static struct meter *take_meter(const struct plan *plan) {
-    struct meter *meter = meter_new(plan, 0);
+    struct meter *meter = meter_new(plan, 0, true);
     struct key labels = take_bytes(take_number(1));
     if (take_number(1) % 4) meter_label(meter, 0, labels.name, labels.length);
     for (int slot = 0; slot < SLOTS; slot++) meter->slots[slot] = take_reading();
