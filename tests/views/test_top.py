@@ -11,7 +11,7 @@ from wcwidth import wcswidth
 
 from jobmeter.views.node_usage import from_json
 from jobmeter.views.top import cells, screen
-from jobmeter.views.top.state import State
+from jobmeter.views.top.state import TopState
 from tests.simulation.day import HOUR, plan_day
 from tests.simulation.node import SimulatedNode
 from tests.support.exporters import JOBMETER
@@ -117,11 +117,11 @@ def busy_node():
     return [from_json(job, "node1", now) for job in node.jobs(now)]
 
 
-SHARES = busy_node()
+USAGES = busy_node()
 
 
 def test_gpus_and_pressure_fit_in_80_columns():
-    lines = screen.listing(State("node1", "", shares=SHARES), 80, None, cells.UNICODE)
+    lines = screen.listing(TopState("node1", "", usages=USAGES), 80, None, cells.UNICODE)
     text = "\n".join("".join(part for part, _ in line) for line in lines)
     assert re.search("2x4[2-5]%", row(text, 103))
     assert [row(text, job).split()[-2:] for job in (104, 105)] == [["mem", "40%"], ["io", "60%"]]
@@ -135,8 +135,8 @@ def test_gpus_and_pressure_fit_in_80_columns():
     height=st.integers(1, 60),
 )
 def test_any_keys_and_name_give_a_harmless_frame_that_fits(keys, name, width, height):
-    shares = [replace(s, labels=s.labels | {"name": name, "user": name}) for s in SHARES]
-    state = State("node1", "from the agent", shares=shares)
+    usages = [replace(u, labels=u.labels | {"name": name, "user": name}) for u in USAGES]
+    state = TopState("node1", "from the agent", usages=usages)
     for key in keys:
         state.press(key)
     frame = screen.frame(state, width, height, cells.UNICODE)

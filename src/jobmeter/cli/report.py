@@ -15,8 +15,8 @@ from jobmeter.views.report.as_json import as_json
 from jobmeter.views.report.as_text import as_text
 from jobmeter.views.report.from_agent import AgentSource
 from jobmeter.views.report.from_prometheus import PrometheusSource
-from jobmeter.views.report.ids import Source, find
-from jobmeter.views.report.promql import Prometheus
+from jobmeter.views.report.ids import ReportSource, find
+from jobmeter.views.report.promql import PrometheusApi
 
 _SERVER_VARIABLE = "JOBMETER_PROMETHEUS"
 
@@ -59,7 +59,7 @@ def run(flags: argparse.Namespace) -> int:
     return 0
 
 
-def _source(flags: argparse.Namespace) -> Source:
+def _source(flags: argparse.Namespace) -> ReportSource:
     url = flags.agent or flags.prometheus or os.environ.get(_SERVER_VARIABLE)
     if not url:
         raise UserError(f"give --prometheus=URL or --agent=URL, or set {_SERVER_VARIABLE}")
@@ -69,4 +69,4 @@ def _source(flags: argparse.Namespace) -> Source:
     if flags.agent:
         return AgentSource(server)
     at = min(flags.at or time.time(), time.time())
-    return PrometheusSource(Prometheus(server, flags.cluster), at, flags.lookback)
+    return PrometheusSource(PrometheusApi(server, flags.cluster), at, flags.lookback)

@@ -18,13 +18,13 @@ from jobmeter.views import client
 from jobmeter.views.agent import RemoteAgent
 from jobmeter.views.node_usage import NodeUsage, from_json
 from jobmeter.views.top import cells, screen, terminal
-from jobmeter.views.top.state import ORDERS, State
+from jobmeter.views.top.state import ORDERS, TopState
 
 _LOCAL_AGENT = "http://localhost:9307"
 _PATIENCE = 3
 _FIRST_RATE = 0.5  # how long to sample before there is a figure of CPU use
 
-Source = tuple[State, Callable[[], list[NodeUsage]]]
+Source = tuple[TopState, Callable[[], list[NodeUsage]]]
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -70,12 +70,12 @@ def _source(flags: argparse.Namespace) -> Iterator[Source]:
         server = client.Client(flags.agent or _LOCAL_AGENT, flags.http_config_file, _PATIENCE)
         remote = RemoteAgent(server)
         try:
-            shares = remote.shares()
+            usages = remote.usages()
         except UserError:
             if flags.agent or flags.http_config_file:
                 raise
         else:
-            yield State(remote.node, "from the agent", shares=shares), remote.shares
+            yield TopState(remote.node, "from the agent", usages=usages), remote.usages
             return
     agent = node_flags.build_agent(flags)
 
@@ -85,6 +85,6 @@ def _source(flags: argparse.Namespace) -> Iterator[Source]:
     agent.start()
     try:
         time.sleep(_FIRST_RATE)
-        yield State(agent.node.hostname, "read directly", shares=read()), read
+        yield TopState(agent.node.hostname, "read directly", usages=read()), read
     finally:
         agent.stop()

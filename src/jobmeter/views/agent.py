@@ -27,7 +27,7 @@ class RemoteAgent:
                 return family.samples[0].labels["node"]
         return self._client.host  # as under --web.disable-exporter-metrics
 
-    def shares(self) -> list[NodeUsage]:
+    def usages(self) -> list[NodeUsage]:
         jobs = self._client.get("/api/v1/jobs")
         if not (isinstance(jobs, list) and all(isinstance(j, dict) and "jobid" in j for j in jobs)):
             raise UserError(f"{self._client.url} is not a jobmeter agent")

@@ -14,21 +14,21 @@ class Gauge:
     detail: str
 
 
-def node_summary(shares: Sequence[NodeUsage]) -> str:
-    running = sum(share.running for share in shares)
+def node_summary(usages: Sequence[NodeUsage]) -> str:
+    running = sum(usage.running for usage in usages)
     parts = [f"{formatting.counted(running, 'job')} running"]
-    if ended := len(shares) - running:
+    if ended := len(usages) - running:
         parts.append(f"{ended} just ended")
-    if kills := sum(share.oom_kills for share in shares):
+    if kills := sum(usage.oom_kills for usage in usages):
         parts.append(formatting.counted(kills, "OOM kill"))
     return ", ".join(parts)
 
 
-def node_gauges(shares: Sequence[NodeUsage]) -> list[Gauge]:
+def node_gauges(usages: Sequence[NodeUsage]) -> list[Gauge]:
     """A ratio counts only the jobs whose allocation is known."""
-    live = [share for share in shares if share.running]
-    cpu = [(share.shown_cores, share.cpus) for share in live]
-    memory = [(share.shown_memory, share.memory_allocated) for share in live]
+    live = [usage for usage in usages if usage.running]
+    cpu = [(usage.shown_cores, usage.cpus) for usage in live]
+    memory = [(usage.shown_memory, usage.memory_allocated) for usage in live]
     gauges = []
     for title, pairs, form, unit in (
         ("CPU", cpu, formatting.cores, " cores"),
@@ -39,7 +39,7 @@ def node_gauges(shares: Sequence[NodeUsage]) -> list[Gauge]:
         allocated = total(allocated for _, allocated in bounded)
         detail = f"{form(used)} of {form(allocated)}" if bounded else form(used or 0)
         gauges.append(Gauge(title, ratio(used, allocated), detail + unit))
-    if gpus := {gpu.name: gpu for share in live for gpu in share.gpus}:
-        busy = mean(gpu.utilization for share in live for gpu in share.gpus)
+    if gpus := {gpu.name: gpu for usage in live for gpu in usage.gpus}:
+        busy = mean(gpu.utilization for usage in live for gpu in usage.gpus)
         gauges.append(Gauge("GPU", busy, f"of {formatting.counted(len(gpus), 'GPU')}"))
     return gauges

@@ -32,7 +32,7 @@ def mean(values: Iterable[float | None]) -> float | None:
 
 
 @dataclass
-class Gpu:
+class GpuSummary:
     name: str  # the index, or `index.instance` on MIG
     utilization: float | None = None  # the mean over the run; from an agent, the latest reading
     busiest: float | None = None  # the highest over the run, which an agent does not know
@@ -70,7 +70,7 @@ class NodeUsage:
     figures: dict[str, float] = field(default_factory=dict)  # series, without `hpc_job_`
     stalls: dict[tuple[str, str], float] = field(default_factory=dict)  # by resource and kind
     busy_buckets: dict[float, float] = field(default_factory=dict)
-    gpus: list[Gpu] = field(default_factory=list)
+    gpus: list[GpuSummary] = field(default_factory=list)
     cpu: Timeline = field(default_factory=list)
     memory: Timeline = field(default_factory=list)  # the highest usage of each step
     resident: Timeline = field(default_factory=list)
@@ -204,7 +204,7 @@ def from_json(job: Mapping[str, Any], node: str, now: float) -> NodeUsage:
             float(row["le"]): row["value"] for row in job.get("cpu_busy_ratio_bucket", [])
         },
         gpus=[
-            Gpu(
+            GpuSummary(
                 gpu_name(gpu),
                 utilization=gpu.get("utilization_ratio"),
                 memory=gpu.get("memory_used_bytes"),

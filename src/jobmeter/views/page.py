@@ -19,42 +19,42 @@ def respond(
     request: Request, node: str, jobs: Callable[[str | None], list[dict[str, Any]]]
 ) -> Response:
     jobid, user = request.query.get("job") or None, request.query.get("user")
-    shares = [from_json(job, node, time.time()) for job in jobs(jobid)]
+    usages = [from_json(job, node, time.time()) for job in jobs(jobid)]
     status = 200
-    if jobid and shares:
+    if jobid and usages:
         from jobmeter.views.report.as_html import as_html
         from jobmeter.views.report.recent import job_of
 
-        body = as_html(job_of(shares), live=True)
+        body = as_html(job_of(usages), live=True)
     elif jobid:
         status, body = 404, _node_page(node, [], None, f"Job {jobid} is not on this node now.")
     else:
-        body = _node_page(node, [s for s in shares if user in (None, s.user)], user)
+        body = _node_page(node, [u for u in usages if user in (None, u.user)], user)
     return Response(body, "text/html; charset=utf-8", status, _HEADERS)
 
 
 def _node_page(
-    node: str, shares: Sequence[NodeUsage], user: str | None, problem: str = ""
+    node: str, usages: Sequence[NodeUsage], user: str | None, problem: str = ""
 ) -> bytes:
-    ordered = sorted(shares, key=lambda share: (not share.running, natural(share.jobid)))
+    ordered = sorted(usages, key=lambda usage: (not usage.running, natural(usage.jobid)))
     return render(
         "node.html",
         live=True,
         node=node,
         user=user,
         problem=problem,
-        summary="" if problem else node_summary(shares),
-        tiles=node_gauges(shares) if shares else [],
-        has_gpus=any(share.gpus for share in shares),
-        rows=[(share, *_sparks(share)) for share in ordered[:_MOST_ROWS]],
+        summary="" if problem else node_summary(usages),
+        tiles=node_gauges(usages) if usages else [],
+        has_gpus=any(usage.gpus for usage in usages),
+        rows=[(usage, *_sparks(usage)) for usage in ordered[:_MOST_ROWS]],
         left_out=len(ordered[_MOST_ROWS:]),
     )
 
 
-def _sparks(share: NodeUsage) -> tuple[Plot, Plot]:
-    start, end = share.seen - share.history_span, share.seen
-    cpu, memory = Curve(share.cpu, "cpu", filled=True), Curve(share.memory, "memory", filled=True)
+def _sparks(usage: NodeUsage) -> tuple[Plot, Plot]:
+    start, end = usage.seen - usage.history_span, usage.seen
+    cpu, memory = Curve(usage.cpu, "cpu", filled=True), Curve(usage.memory, "memory", filled=True)
     return (
-        Plot("Recent CPU use", start, end, [cpu], limit=share.cpus),
-        Plot("Recent memory use", start, end, [memory], limit=share.memory_allocated),
+        Plot("Recent CPU use", start, end, [cpu], limit=usage.cpus),
+        Plot("Recent memory use", start, end, [memory], limit=usage.memory_allocated),
     )

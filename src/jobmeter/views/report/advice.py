@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from jobmeter.model.request import ResourceRequest
 from jobmeter.views import formatting
 from jobmeter.views.node_usage import highest
-from jobmeter.views.report.findings import SHORTEST_JUDGED, Finding, is_idle, unused_gpus
+from jobmeter.views.report.findings import SHORTEST_JUDGED, RunFinding, is_idle, unused_gpus
 from jobmeter.views.report.job import Run
 
 _MARGIN = 1.2
@@ -15,18 +15,18 @@ _LEAST_MEMORY = 128 * _MIB
 _LEAST_TIME = 600
 
 
-def advise(run: Run, findings: Sequence[Finding]) -> ResourceRequest:
+def advise(run: Run, findings: Sequence[RunFinding]) -> ResourceRequest:
     codes = {finding.code for finding in findings}
-    cpus, gpus = highest(s.cpus for s in run.shares), max(len(s.gpus) for s in run.shares)
-    request = ResourceRequest(len(run.shares), None if cpus is None else int(cpus), gpus or None)
+    cpus, gpus = highest(u.cpus for u in run.usages), max(len(u.gpus) for u in run.usages)
+    request = ResourceRequest(len(run.usages), None if cpus is None else int(cpus), gpus or None)
     if "idle" in codes and not run.oom_kills:
         request.reasons.append("It did no work, so it says nothing of what the work needs.")
         return request
     _cores(request, run, codes)
-    processes = highest(share.figures.get("processes") for share in run.shares)
+    processes = highest(usage.figures.get("processes") for usage in run.usages)
     request.uses_processes = 1 < (request.cpus or 0) <= (processes or 0)
     if "gpu_unused" in codes:
-        request.gpus = max(len(s.gpus) - len(unused_gpus(s)) for s in run.shares)
+        request.gpus = max(len(u.gpus) - len(unused_gpus(u)) for u in run.usages)
         request.changed.add("gpus")
         request.reasons.append(f"GPUs: it used {request.gpus or 'none, so request none'}.")
     _memory(request, run, codes)
@@ -39,26 +39,26 @@ def advise(run: Run, findings: Sequence[Finding]) -> ResourceRequest:
 
 def _cores(request: ResourceRequest, run: Run, codes: set[str]) -> None:
     if "idle_nodes" in codes:
-        request.nodes = sum(not is_idle(share) for share in run.shares)
+        request.nodes = sum(not is_idle(usage) for usage in run.usages)
         request.changed.add("nodes")
-        worked = f"{request.nodes} of {len(run.shares)} did the work"
+        worked = f"{request.nodes} of {len(run.usages)} did the work"
         request.reasons.append(f"Nodes: {worked}. Lower any total of tasks to match.")
     if not codes & {"one_core", "cpu_unused", "cpu_above_allocation"}:
         return
-    share = max(run.shares, key=lambda share: share.mean_cores or 0)
-    cpus = 1 if "one_core" in codes else max(1, math.ceil((share.mean_cores or 0) - 0.1))
+    usage = max(run.usages, key=lambda usage: usage.mean_cores or 0)
+    cpus = 1 if "one_core" in codes else max(1, math.ceil((usage.mean_cores or 0) - 0.1))
     if cpus != request.cpus:
         request.cpus = cpus
         request.changed.add("cpus")
         caveat = ", though a later stage may use more" if run.oom_kills else ""
-        request.reasons.append(f"Cores: it kept {formatting.cores(share.mean_cores)} busy{caveat}.")
+        request.reasons.append(f"Cores: it kept {formatting.cores(usage.mean_cores)} busy{caveat}.")
 
 
 def _memory(request: ResourceRequest, run: Run, codes: set[str]) -> None:
-    needed = highest(share.memory_needed for share in run.shares)
+    needed = highest(usage.memory_needed for usage in run.usages)
     if run.oom_kills or "memory_stall" in codes:
-        short = [share for share in run.shares if share.oom_kills] or run.shares
-        had = highest([*(s.memory_allocated or s.memory_peak for s in short), needed])
+        short = [usage for usage in run.usages if usage.oom_kills] or run.usages
+        had = highest([*(u.memory_allocated or u.memory_peak for u in short), needed])
         what = "was killed" if run.oom_kills else "stalled"
         request.memory_need_known = False
         request.memory = _round_memory(2 * had) if had else None
@@ -67,9 +67,9 @@ def _memory(request: ResourceRequest, run: Run, codes: set[str]) -> None:
     elif needed is not None:
         # A peak that no cache explains was the job's own, in a spike between two readings.
         unexplained = (
-            share.memory_peak - share.figures["memory_cache_bytes"]
-            for share in run.shares
-            if share.memory_peak and "memory_cache_bytes" in share.figures
+            usage.memory_peak - usage.figures["memory_cache_bytes"]
+            for usage in run.usages
+            if usage.memory_peak and "memory_cache_bytes" in usage.figures
         )
         held = f"it held at most {formatting.size(needed)}"
         if (spike := max(unexplained, default=0)) > _MARGIN * needed:

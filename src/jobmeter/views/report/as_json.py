@@ -8,10 +8,10 @@ from jobmeter.views.node_usage import NodeUsage
 from jobmeter.views.report.advice import advise
 from jobmeter.views.report.directives import directives
 from jobmeter.views.report.findings import examine
-from jobmeter.views.report.job import Job, Run
+from jobmeter.views.report.job import ReportedJob, Run
 
 
-def as_json(job: Job) -> str:
+def as_json(job: ReportedJob) -> str:
     request = advise(job.runs[-1], examine(job.runs[-1]))
     report = _known(
         **{key: value for key, value in job.labels.items() if key != "run"},
@@ -60,23 +60,23 @@ def _run(run: Run) -> dict[str, Any]:
         time_limit_seconds=run.time_limit,
         time_efficiency=run.time_efficiency if run.elapsed else None,
         findings=[asdict(finding) for finding in examine(run)],
-        nodes=[_node(share) for share in run.shares],
+        nodes=[_node(usage) for usage in run.usages],
     )
 
 
-def _node(share: NodeUsage) -> dict[str, Any]:
+def _node(usage: NodeUsage) -> dict[str, Any]:
     return _known(
-        node=share.node,
-        **_use(share),
-        memory_peak_bytes=share.memory_peak,
-        first_kill=share.kill
+        node=usage.node,
+        **_use(usage),
+        memory_peak_bytes=usage.memory_peak,
+        first_kill=usage.kill
         and _known(
-            earliest_time_seconds=share.kill.earliest,
-            latest_time_seconds=share.kill.latest,
-            memory_before_bytes=share.kill.memory_before,
+            earliest_time_seconds=usage.kill.earliest,
+            latest_time_seconds=usage.kill.latest,
+            memory_before_bytes=usage.kill.memory_before,
         ),
         gpus=[
             _known(gpu=gpu.name, utilization=gpu.utilization, memory_bytes=gpu.memory)
-            for gpu in share.gpus
+            for gpu in usage.gpus
         ],
     )

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from tabulate import tabulate
 
 from jobmeter.views import formatting
-from jobmeter.views.report.job import Job
+from jobmeter.views.report.job import ReportedJob
 from jobmeter.views.report.summary import Table, summarize
 
 _WIDTH = 80
@@ -14,7 +14,7 @@ _BAR = 20
 _SIGNS = {"problem": "!", "waste": "*", "note": "-"}
 
 
-def as_text(job: Job) -> str:
+def as_text(job: ReportedJob) -> str:
     return "\n".join(_lines(job))
 
 
@@ -35,7 +35,7 @@ def _table(title: str, table: Table) -> list[str]:
     return ["", title, textwrap.indent(text, "  ")]
 
 
-def _lines(job: Job) -> Iterator[str]:
+def _lines(job: ReportedJob) -> Iterator[str]:
     summary = summarize(job)
     name = f" ({job.labels['name']})" if "name" in job.labels else ""
     yield from _wrap(f"{job.title}{name}: {job.runs[-1].state}", first="")

@@ -23,14 +23,14 @@ _GIB = 2**30
 
 
 @dataclass(frozen=True)
-class Finding:
+class RunFinding:
     code: str
     severity: Literal["problem", "waste", "note"]
     headline: str
     evidence: str
 
 
-def examine(run: Run) -> list[Finding]:
+def examine(run: Run) -> list[RunFinding]:
     """The gravest first."""
     found = [*_ending(run), *_memory(run)]
     if run.elapsed >= SHORTEST_JUDGED:
@@ -40,52 +40,52 @@ def examine(run: Run) -> list[Finding]:
     return sorted(found, key=lambda finding: ("problem", "waste", "note").index(finding.severity))
 
 
-def _nodes(shares: Sequence[NodeUsage]) -> str:
-    return formatting.listed([share.node for share in shares])
+def _nodes(usages: Sequence[NodeUsage]) -> str:
+    return formatting.listed([usage.node for usage in usages])
 
 
 def _worst(run: Run, measure: Callable[[NodeUsage], float | None]) -> tuple[NodeUsage, float]:
-    share = max(run.shares, key=lambda share: measure(share) or 0)
-    return share, measure(share) or 0
+    usage = max(run.usages, key=lambda usage: measure(usage) or 0)
+    return usage, measure(usage) or 0
 
 
-def _ending(run: Run) -> Iterator[Finding]:
-    if killed := [share for share in run.shares if share.oom_kills]:
-        first = min(killed, key=lambda share: share.kill.latest if share.kill else share.end)
-        yield _oom_kill(first, [share for share in killed if share is not first])
-    if lost := [share for share in run.shares if share.lost]:
-        yield Finding(
+def _ending(run: Run) -> Iterator[RunFinding]:
+    if killed := [usage for usage in run.usages if usage.oom_kills]:
+        first = min(killed, key=lambda usage: usage.kill.latest if usage.kill else usage.end)
+        yield _oom_kill(first, [usage for usage in killed if usage is not first])
+    if lost := [usage for usage in run.usages if usage.lost]:
+        yield RunFinding(
             "lost",
             "problem",
             f"Readings from {_nodes(lost)} stop without an end",
-            f"The last is from {formatting.date(max(share.seen for share in lost))}. "
+            f"The last is from {formatting.date(max(usage.seen for usage in lost))}. "
             "The node, its agent or Prometheus went down; the figures cover the time until then.",
         )
     used = (
         f"It ran for {formatting.duration(run.elapsed)} of {formatting.duration(run.time_limit)}."
     )
     if run.timed_out:
-        yield Finding("time_limit", "problem", "Stopped at its time limit", used)
+        yield RunFinding("time_limit", "problem", "Stopped at its time limit", used)
     elif run.finished_work and (run.time_limit or 0) > 3600 and run.elapsed >= SHORTEST_JUDGED:  # noqa: SIM102
         if (run.time_efficiency or 0) < _LOW_TIME:
             headline = f"Used {formatting.percent(run.time_efficiency)} of its time limit"
-            yield Finding("time_unused", "note", headline, f"{used} Shorter jobs start sooner.")
+            yield RunFinding("time_unused", "note", headline, f"{used} Shorter jobs start sooner.")
 
 
-def _oom_kill(share: NodeUsage, others: Sequence[NodeUsage]) -> Finding:
-    peak, limit, kill = share.memory_peak, share.memory_limit, share.kill
+def _oom_kill(usage: NodeUsage, others: Sequence[NodeUsage]) -> RunFinding:
+    peak, limit, kill = usage.memory_peak, usage.memory_limit, usage.kill
     before = kill.memory_before if kill else None
     when = f" at {formatting.clock(kill.latest)}" if kill else ""
     if peak is None:
         code, headline = "oom_kill", "Killed for lack of memory"
-    elif before is not None and before < 0.8 * peak and _rose_by_itself(share, before):
+    elif before is not None and before < 0.8 * peak and _rose_by_itself(usage, before):
         code, headline = "oom_spike", f"Killed by a memory spike to {formatting.size(peak)}"
     else:
         code, headline = "oom_kill", f"Killed when its memory reached {formatting.size(peak)}"
-    if share.running or (kill and share.end > kill.latest + _OUTLIVED):
+    if usage.running or (kill and usage.end > kill.latest + _OUTLIVED):
         headline = headline.replace("Killed", "A process was killed").replace("its", "the job's")
-    victims = "1 process" if share.oom_kills == 1 else f"{share.oom_kills} processes"
-    evidence = [f"The kernel killed {victims} on {share.node}."]
+    victims = "1 process" if usage.oom_kills == 1 else f"{usage.oom_kills} processes"
+    evidence = [f"The kernel killed {victims} on {usage.node}."]
     if kill and code == "oom_spike":
         evidence.append(
             f"Memory rose from {formatting.size(before)} to {formatting.size(peak)} "
@@ -100,24 +100,24 @@ def _oom_kill(share: NodeUsage, others: Sequence[NodeUsage]) -> Finding:
         evidence.append(f"The job {own}, so a step's limit was reached or the node ran short.")
     if others:
         evidence.append(f"Processes were also killed on {_nodes(others)}.")
-    return Finding(code, "problem", headline + when, " ".join(evidence))
+    return RunFinding(code, "problem", headline + when, " ".join(evidence))
 
 
-def _rose_by_itself(share: NodeUsage, before: float) -> bool:
+def _rose_by_itself(usage: NodeUsage, before: float) -> bool:
     """Where page cache made the peak, only the job's own memory can show a spike."""
-    peak = share.memory_peak or 0
-    cache = share.figures.get("memory_cache_bytes", 0)
-    at_limit = peak >= _AT_LIMIT * (share.memory_limit or float("inf"))
+    peak = usage.memory_peak or 0
+    cache = usage.figures.get("memory_cache_bytes", 0)
+    at_limit = peak >= _AT_LIMIT * (usage.memory_limit or float("inf"))
     return at_limit or before < 0.8 * (peak - cache)
 
 
-def _memory(run: Run) -> Iterator[Finding]:
+def _memory(run: Run) -> Iterator[RunFinding]:
     if run.oom_kills:
         return
-    share, fill = _worst(run, lambda share: ratio(share.memory_needed, share.memory_limit))
-    greedy, use = _worst(run, lambda share: share.memory_efficiency)
+    usage, fill = _worst(run, lambda usage: ratio(usage.memory_needed, usage.memory_limit))
+    greedy, use = _worst(run, lambda usage: usage.memory_efficiency)
     if use > ABOVE:
-        yield Finding(
+        yield RunFinding(
             "memory_above_request",
             "problem",
             "Used more memory than it requested",
@@ -125,16 +125,16 @@ def _memory(run: Run) -> Iterator[Finding]:
             f"requested {formatting.size(greedy.memory_allocated)}. Other jobs count on the rest.",
         )
     elif fill >= 0.95:
-        yield Finding(
+        yield RunFinding(
             "memory_near_limit",
             "problem",
             "Came close to being killed for lack of memory",
-            f"It held {formatting.size(share.memory_needed)} of "
-            f"{formatting.size(share.memory_limit)} "
-            f"on {share.node}, page cache aside.",
+            f"It held {formatting.size(usage.memory_needed)} of "
+            f"{formatting.size(usage.memory_limit)} "
+            f"on {usage.node}, page cache aside.",
         )
-    elif cached := [share for share in run.shares if _cache_filled_limit(share)]:
-        yield Finding(
+    elif cached := [usage for usage in run.usages if _cache_filled_limit(usage)]:
+        yield RunFinding(
             "page_cache",
             "note",
             "Page cache, not need, filled the memory limit",
@@ -146,7 +146,7 @@ def _memory(run: Run) -> Iterator[Finding]:
     elif 0 < use < _LOW_MEMORY and run.finished_work and run.elapsed >= SHORTEST_JUDGED:
         spare = (greedy.memory_allocated or 0) - (greedy.memory_needed or 0)
         if spare > _GIB:
-            yield Finding(
+            yield RunFinding(
                 "memory_unused",
                 "waste",
                 f"Used {formatting.percent(use)} of its memory",
@@ -155,56 +155,56 @@ def _memory(run: Run) -> Iterator[Finding]:
             )
 
 
-def _cache_filled_limit(share: NodeUsage) -> bool:
-    limit, peak, needed = share.memory_limit, share.memory_peak, share.memory_needed
+def _cache_filled_limit(usage: NodeUsage) -> bool:
+    limit, peak, needed = usage.memory_limit, usage.memory_peak, usage.memory_needed
     if not (limit and peak and needed is not None):
         return False
     # A spike too short for `memory.stat` leaves the same peaks, but no cache behind.
-    cache = share.figures.get("memory_cache_bytes", 0)
+    cache = usage.figures.get("memory_cache_bytes", 0)
     return peak >= _AT_LIMIT * limit and needed < 0.7 * limit and cache >= (peak - needed) / 2
 
 
-def _stalls(run: Run) -> Iterator[Finding]:
+def _stalls(run: Run) -> Iterator[RunFinding]:
     for resource, name, cause in (
         ("memory", "memory", "It swapped, or had to read evicted pages again; request more."),
         ("io", "IO", "More cores would not help; faster or fewer reads and writes would."),
     ):
-        share, part = _worst(run, lambda share: share.stalled(resource, "full"))  # noqa: B023
+        usage, part = _worst(run, lambda usage: usage.stalled(resource, "full"))  # noqa: B023
         # A wait for evicted pages counts as both.
-        is_echo = resource == "io" and part < (share.stalled("memory", "full") or 0) + _STALLED
+        is_echo = resource == "io" and part < (usage.stalled("memory", "full") or 0) + _STALLED
         if part >= _STALLED and not is_echo:
-            yield Finding(
+            yield RunFinding(
                 f"{resource}_stall",
                 "problem",
                 f"Stalled on {name} for {formatting.percent(part)} of its time",
-                f"On {share.node}, all of its active tasks waited for "
-                f"{formatting.duration(part * share.elapsed)} of "
-                f"{formatting.duration(share.elapsed)}. " + cause,
+                f"On {usage.node}, all of its active tasks waited for "
+                f"{formatting.duration(part * usage.elapsed)} of "
+                f"{formatting.duration(usage.elapsed)}. " + cause,
             )
-    share, part = _worst(run, lambda share: share.stalled("cpu", "some"))
+    usage, part = _worst(run, lambda usage: usage.stalled("cpu", "some"))
     if part >= _CROWDED:
-        threads = share.figures.get("threads")
-        crowd = f" It had up to {threads:.0f} threads on {formatting.whole(share.cpus)} cores."
-        yield Finding(
+        threads = usage.figures.get("threads")
+        crowd = f" It had up to {threads:.0f} threads on {formatting.whole(usage.cpus)} cores."
+        yield RunFinding(
             "cpu_stall",
             "problem",
             f"Tasks queued for a core {formatting.percent(part)} of the time",
-            f"On {share.node}, more tasks were ready than it had free cores."
-            + (crowd if threads and share.cpus else ""),
+            f"On {usage.node}, more tasks were ready than it had free cores."
+            + (crowd if threads and usage.cpus else ""),
         )
 
 
-def unused_gpus(share: NodeUsage) -> list[str]:
-    return [gpu.name for gpu in share.gpus if gpu.busiest == 0]
+def unused_gpus(usage: NodeUsage) -> list[str]:
+    return [gpu.name for gpu in usage.gpus if gpu.busiest == 0]
 
 
-def _gpus(run: Run) -> Iterator[Finding]:
-    unused = [f"GPU {name} on {s.node}" for s in run.shares for name in unused_gpus(s)]
+def _gpus(run: Run) -> Iterator[RunFinding]:
+    unused = [f"GPU {name} on {u.node}" for u in run.usages for name in unused_gpus(u)]
     if unused:
         held = len(run.gpus)
         subject = "Its GPU was" if held == 1 else f"{len(unused)} of {held} GPUs"
         verb = "" if held == 1 else " was" if len(unused) == 1 else " were"
-        yield Finding(
+        yield RunFinding(
             "gpu_unused",
             "waste",
             f"{subject}{verb} never used",
@@ -213,7 +213,7 @@ def _gpus(run: Run) -> Iterator[Finding]:
         )
     used = [gpu.utilization or 0 for gpu in run.gpus if gpu.busiest]
     if used and max(used) < _LOW_GPU:
-        yield Finding(
+        yield RunFinding(
             "gpu_underused",
             "waste",
             "Its GPUs mostly waited" if len(used) > 1 else "Its GPU mostly waited",
@@ -221,65 +221,65 @@ def _gpus(run: Run) -> Iterator[Finding]:
         )
 
 
-def _cpu_above(run: Run) -> Iterator[Finding]:
-    share, use = _worst(run, lambda share: share.cpu_efficiency)
+def _cpu_above(run: Run) -> Iterator[RunFinding]:
+    usage, use = _worst(run, lambda usage: usage.cpu_efficiency)
     if use > ABOVE:
-        yield Finding(
+        yield RunFinding(
             "cpu_above_allocation",
             "problem",
             "Used more cores than it was given",
-            f"It kept {formatting.cores(share.mean_cores)} busy on {share.node}, where it had "
-            f"{formatting.whole(share.cpus)}. That slows the other jobs there.",
+            f"It kept {formatting.cores(usage.mean_cores)} busy on {usage.node}, where it had "
+            f"{formatting.whole(usage.cpus)}. That slows the other jobs there.",
         )
 
 
-def is_idle(share: NodeUsage) -> bool:
-    on_gpu = (highest(gpu.utilization for gpu in share.gpus) or 0) >= IDLE
-    return share.mean_cores is not None and share.mean_cores < IDLE and not on_gpu
+def is_idle(usage: NodeUsage) -> bool:
+    on_gpu = (highest(gpu.utilization for gpu in usage.gpus) or 0) >= IDLE
+    return usage.mean_cores is not None and usage.mean_cores < IDLE and not on_gpu
 
 
-def _cpu_unused(run: Run) -> Iterator[Finding]:
-    idle = [share for share in run.shares if is_idle(share)]
-    busy = Run([share for share in run.shares if not is_idle(share)])
-    if not busy.shares:
+def _cpu_unused(run: Run) -> Iterator[RunFinding]:
+    idle = [usage for usage in run.usages if is_idle(usage)]
+    busy = Run([usage for usage in run.usages if not is_idle(usage)])
+    if not busy.usages:
         held = f", with {formatting.counted(run.cpus, 'core')} allocated" if run.cpus else ""
         used = (
             f"{formatting.duration(run.cpu_seconds)} of CPU time in "
             f"{formatting.duration(run.elapsed)}"
         )
-        yield Finding("idle", "waste", "The allocation sat idle", f"It used {used}{held}.")
+        yield RunFinding("idle", "waste", "The allocation sat idle", f"It used {used}{held}.")
         return
     if idle:
-        yield Finding(
+        yield RunFinding(
             "idle_nodes",
             "waste",
-            f"{len(idle)} of {len(run.shares)} nodes sat idle",
+            f"{len(idle)} of {len(run.usages)} nodes sat idle",
             f"{_nodes(idle)} used {formatting.duration(Run(idle).cpu_seconds)} of CPU time in "
             f"{formatting.duration(run.elapsed)}. A program spans nodes only if it is "
             f"launched on them.",
         )
-    share, _ = _worst(busy, lambda share: share.cpu_efficiency)
+    usage, _ = _worst(busy, lambda usage: usage.cpu_efficiency)
     cpus, efficiency = busy.cpus or 0, busy.cpu_efficiency
-    if efficiency is None or efficiency > _LOW_CPU + 0.02 or cpus < 2 * len(busy.shares):
+    if efficiency is None or efficiency > _LOW_CPU + 0.02 or cpus < 2 * len(busy.usages):
         return
     kept = f"{formatting.cores(efficiency * cpus)} of {cpus:g} cores"
-    bursts = share.time_above(0.65) or 0
+    bursts = usage.time_above(0.65) or 0
     if bursts >= 0.1:
-        yield Finding(
+        yield RunFinding(
             "cpu_bursts",
             "waste",
             "Its cores worked in bursts",
-            f"On average it kept {kept} busy. On {share.node} most of them worked for "
+            f"On average it kept {kept} busy. On {usage.node} most of them worked for "
             f"{formatting.percent(bursts)} of the time, so look at what it does in between.",
         )
-    elif all(0.7 <= (share.mean_cores or 0) <= 1.15 for share in busy.shares):
-        yield Finding(
+    elif all(0.7 <= (usage.mean_cores or 0) <= 1.15 for usage in busy.usages):
+        yield RunFinding(
             "one_core",
             "waste",
-            f"One core busy of {formatting.whole(share.cpus)}"
-            + " on each node" * (len(busy.shares) > 1),
+            f"One core busy of {formatting.whole(usage.cpus)}"
+            + " on each node" * (len(busy.usages) > 1),
             f"On average it kept {kept} busy, as a program with one thread does.",
         )
     else:
         headline = f"Used {formatting.percent(efficiency)} of its cores"
-        yield Finding("cpu_unused", "waste", headline, f"On average it kept {kept} busy.")
+        yield RunFinding("cpu_unused", "waste", headline, f"On average it kept {kept} busy.")

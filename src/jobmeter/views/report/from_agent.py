@@ -2,7 +2,7 @@
 
 from jobmeter.views.agent import RemoteAgent
 from jobmeter.views.client import Client
-from jobmeter.views.report.job import Job
+from jobmeter.views.report.job import ReportedJob
 from jobmeter.views.report.recent import job_of
 
 
@@ -11,13 +11,13 @@ class AgentSource:
 
     def __init__(self, client: Client) -> None:
         self.place = f"at {client.url}, which keeps a finished job for minutes; try --prometheus"
-        self._shares = RemoteAgent(client).shares()
+        self._usages = RemoteAgent(client).usages()
 
     def jobs(self, **labels: str) -> list[dict[str, str]]:
-        return [share.labels for share in self._shares if labels.items() <= share.labels.items()]
+        return [usage.labels for usage in self._usages if labels.items() <= usage.labels.items()]
 
     def displayed_as(self, display_id: str) -> set[str]:
         return set()
 
-    def load(self, jobid: str) -> Job:
-        return job_of([share for share in self._shares if share.jobid == jobid])
+    def load(self, jobid: str) -> ReportedJob:
+        return job_of([usage for usage in self._usages if usage.jobid == jobid])

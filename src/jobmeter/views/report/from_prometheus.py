@@ -7,8 +7,8 @@ from jobmeter.base.errors import UserError
 from jobmeter.base.text import natural
 from jobmeter.views import formatting
 from jobmeter.views.node_usage import NodeUsage
-from jobmeter.views.report.job import Job, Run, precedes, same_owner
-from jobmeter.views.report.promql import Labels, Prometheus, selector, span
+from jobmeter.views.report.job import ReportedJob, Run, precedes, same_owner
+from jobmeter.views.report.promql import Labels, PrometheusApi, selector, span
 from jobmeter.views.report.run_reader import AFTERMATH, RunReader
 
 _SCHEDULER_FACTS = ("display_id", "user", "account", "queue", "name")
@@ -17,16 +17,16 @@ _START_SLACK = 60  # the nodes of one run do not start, or keep time, exactly to
 
 
 @dataclass
-class _Sighting:
+class _Candidate:
     """The latest bearer of an id and run on one node."""
 
     instance: str
     cluster: str
-    share: NodeUsage
+    usage: NodeUsage
 
 
 class PrometheusSource:
-    def __init__(self, server: Prometheus, at: float, lookback: float) -> None:
+    def __init__(self, server: PrometheusApi, at: float, lookback: float) -> None:
         self._server = server
         self._at = at
         self._lookback = span(lookback)
@@ -45,27 +45,27 @@ class PrometheusSource:
         rows = self._ever("last", "hpc_queue_job_info", display_id=display_id)
         return {labels["jobid"] for labels, _ in rows}
 
-    def load(self, jobid: str) -> Job:
-        sightings = self._sightings(jobid)
-        cluster = sightings[0].cluster
-        job = Job([], cluster)
-        groups = _group_runs(sightings)
+    def load(self, jobid: str) -> ReportedJob:
+        candidates = self._candidates(jobid)
+        cluster = candidates[0].cluster
+        job = ReportedJob([], cluster)
+        groups = _group_runs(candidates)
         while groups:
-            shares = {sighting.instance: sighting.share for sighting in groups[-1]}
-            RunReader(self._server, shares, self._at).read()
-            owner = groups[-1][-1].share.labels
-            run = Run([share for share in shares.values() if same_owner(share.labels, owner)])
+            usages = {candidate.instance: candidate.usage for candidate in groups[-1]}
+            RunReader(self._server, usages, self._at).read()
+            owner = groups[-1][-1].usage.labels
+            run = Run([usage for usage in usages.values() if same_owner(usage.labels, owner)])
             if job.runs and not precedes(run, job.runs[0]):
                 break
-            if len(run.shares) < len(shares):
+            if len(run.usages) < len(usages):
                 job.notes.append(
                     "Another user's job had this id at the same time, and is left out. "
                     "Give each cluster's targets a `cluster` label to choose between them."
                 )
-            run.shares.sort(key=lambda share: natural(share.node))
+            run.usages.sort(key=lambda usage: natural(usage.node))
             job.runs.insert(0, run)
             groups.pop()
-        first = min(share.known_since for share in job.runs[0].shares)
+        first = min(usage.known_since for usage in job.runs[0].usages)
         ends = self._ever("min", "hpc_job_end_time_seconds", jobid=jobid)
         if groups or any(end < first - _START_SLACK for _, end in ends):
             before = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(first - 1))
@@ -77,53 +77,53 @@ class PrometheusSource:
         query = f"{pick}_over_time({selector(metric, **labels)}{self._lookback})"
         return self._server.instant(query, self._at)
 
-    def _sightings(self, jobid: str) -> list[_Sighting]:
+    def _candidates(self, jobid: str) -> list[_Candidate]:
         starts, ends = (
             {_key(k): v for k, v in self._ever("last", f"hpc_job_{edge}_time_seconds", jobid=jobid)}
             for edge in ("start", "end")
         )
         running = selector("hpc_job_running", jobid=jobid)
         scraped = {_key(k): v for k, v in self._server.instant(f"timestamp({running})", self._at)}
-        shares = []
+        usages = []
         for labels, _ in self._ever("last", "hpc_job_running", jobid=jobid):
             key = _key(labels)
-            shares.append((labels, self._share(labels, starts.get(key), ends.get(key), scraped)))
-        nodes = self._nodes({share.known_since for _, share in shares})
+            usages.append((labels, self._usage(labels, starts.get(key), ends.get(key), scraped)))
+        nodes = self._nodes({usage.known_since for _, usage in usages})
         found = {}
-        for labels, share in shares:
+        for labels, usage in usages:
             instance, _ = key = _key(labels)
             node = nodes.get(instance, {})
-            share.node = node.get("node", share.node)
+            usage.node = node.get("node", usage.node)
             cluster = labels.get("cluster") or node.get("cluster", "")
             if self.cluster in (None, cluster):
-                found[cluster, key] = _Sighting(instance, cluster, share)
+                found[cluster, key] = _Candidate(instance, cluster, usage)
         if not found:
             raise UserError(f"no job {jobid} {self.place}")
-        if len(clusters := sorted({sighting.cluster for sighting in found.values()} - {""})) > 1:
+        if len(clusters := sorted({candidate.cluster for candidate in found.values()} - {""})) > 1:
             names = formatting.printable(formatting.listed(clusters))
             raise UserError(f"{names} each had a job {jobid}; choose one with --cluster")
         return list(found.values())
 
-    def _share(
+    def _usage(
         self, labels: Labels, start: float | None, end: float | None, scraped: dict[_Key, float]
     ) -> NodeUsage:
         """Its place and times. `scraped` holds those that are still on a page."""
         instance, run = key = _key(labels)
-        share = NodeUsage(instance.rpartition(":")[0] or instance, seen=scraped.get(key, 0))
-        share.labels = {"jobid": labels["jobid"], **({"run": run} if run else {})}
+        usage = NodeUsage(instance.rpartition(":")[0] or instance, seen=scraped.get(key, 0))
+        usage.labels = {"jobid": labels["jobid"], **({"run": run} if run else {})}
         if start is not None:
-            share.figures["start_time_seconds"] = start
+            usage.figures["start_time_seconds"] = start
         if end is not None and end >= (start or 0):  # an earlier one is an earlier job's
-            share.figures["end_time_seconds"] = end
+            usage.figures["end_time_seconds"] = end
         else:
-            share.lost = key not in scraped
-        if share.lost or start is None:
-            series = selector("hpc_job_running", instance=instance, run=run, jobid=share.jobid)
+            usage.lost = key not in scraped
+        if usage.lost or start is None:
+            series = selector("hpc_job_running", instance=instance, run=run, jobid=usage.jobid)
             scrapes = self._server.samples(series, start or self._earliest, self._at)
             times = [at for _, points in scrapes for at, _ in points] or [start or self._at]
-            share.seen = max(times)
-            share.first_scraped = None if start else min(times)
-        return share
+            usage.seen = max(times)
+            usage.first_scraped = None if start else min(times)
+        return usage
 
     def _nodes(self, starts: set[float]) -> dict[str, Labels]:
         """What the agents called their nodes at about those times."""
@@ -150,19 +150,19 @@ def _key(labels: Labels) -> _Key:
     return labels.get("instance", ""), labels.get("run", "")
 
 
-def _group_runs(sightings: list[_Sighting]) -> list[list[_Sighting]]:
+def _group_runs(candidates: list[_Candidate]) -> list[list[_Candidate]]:
     """Shares that ran together, oldest first. A node that was not told the run's number joins."""
-    groups: list[list[_Sighting]] = []
-    for sighting in sorted(sightings, key=lambda sighting: sighting.share.known_since):
-        share = sighting.share
+    groups: list[list[_Candidate]] = []
+    for candidate in sorted(candidates, key=lambda candidate: candidate.usage.known_since):
+        usage = candidate.usage
         for group in reversed(groups):
-            numbers = {member.share.run for member in group} | {share.run}
-            over = max(member.share.end for member in group)
-            together = share.known_since <= over + _START_SLACK
-            taken = any(member.instance == sighting.instance for member in group)
+            numbers = {member.usage.run for member in group} | {usage.run}
+            over = max(member.usage.end for member in group)
+            together = usage.known_since <= over + _START_SLACK
+            taken = any(member.instance == candidate.instance for member in group)
             if together and len(numbers - {""}) <= 1 and not taken:
-                group.append(sighting)
+                group.append(candidate)
                 break
         else:
-            groups.append([sighting])
+            groups.append([candidate])
     return groups

@@ -8,14 +8,14 @@ from typing import Protocol
 from jobmeter.base.errors import UserError
 from jobmeter.base.text import natural
 from jobmeter.views import formatting
-from jobmeter.views.report.job import Job
+from jobmeter.views.report.job import ReportedJob
 
 _SLURM_PART = re.compile(r"([0-9]+)([_+])([0-9]+)")
 _WITH_SUFFIX = re.compile(r"([0-9]+(?:\[[0-9]*\]|[_+][0-9]+)?)[.@].+")
 _COMMAND_SECONDS = 20
 
 
-class Source(Protocol):
+class ReportSource(Protocol):
     cluster: str | None
 
     @property
@@ -28,11 +28,11 @@ class Source(Protocol):
     def displayed_as(self, display_id: str) -> set[str]:
         """The raw ids that cluster mode saw under this id."""
 
-    def load(self, jobid: str) -> Job:
+    def load(self, jobid: str) -> ReportedJob:
         """The newest job with this raw id."""
 
 
-def find(typed: str, source: Source) -> Job:
+def find(typed: str, source: ReportSource) -> ReportedJob:
     typed = typed.strip()
     raw = resolve(typed, source)
     job = source.load(raw)
@@ -41,7 +41,7 @@ def find(typed: str, source: Source) -> Job:
     return job
 
 
-def _may_be(job: Job, task: re.Match[str], source: Source) -> bool:
+def _may_be(job: ReportedJob, task: re.Match[str], source: ReportSource) -> bool:
     """Whether the newest bearer of the raw id is the one that was typed."""
     leader, sign, index = task.groups()
     if shown := job.labels.get("display_id"):
@@ -50,7 +50,7 @@ def _may_be(job: Job, task: re.Match[str], source: Source) -> bool:
     return claim.items() <= job.labels.items() or not source.jobs(**claim)
 
 
-def resolve(typed: str, source: Source) -> str:
+def resolve(typed: str, source: ReportSource) -> str:
     if not typed or not typed.isprintable():
         raise UserError(f"{typed!r} is not a job id")
     if source.jobs(jobid=typed):
@@ -73,7 +73,7 @@ def resolve(typed: str, source: Source) -> str:
     raise UserError(f"no job {typed} {source.place}")
 
 
-def _raw_slurm_id(match: re.Match[str], source: Source) -> str:
+def _raw_slurm_id(match: re.Match[str], source: ReportSource) -> str:
     typed, (leader, sign, index) = match[0], match.groups()
     if typed == f"{leader}+0":
         return leader  # a heterogeneous job is named after its first component

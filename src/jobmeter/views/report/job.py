@@ -1,29 +1,29 @@
-"""A job as its report sees it: runs, each made of its nodes' shares."""
+"""A job as its report sees it: runs, each made of its nodes' usages."""
 
 from dataclasses import dataclass, field
 
-from jobmeter.views.node_usage import Gpu, NodeUsage, highest, known, mean, ratio, total
+from jobmeter.views.node_usage import GpuSummary, NodeUsage, highest, known, mean, ratio, total
 
 
 @dataclass
 class Run:
-    shares: list[NodeUsage]
+    usages: list[NodeUsage]
 
     @property
     def number(self) -> str:
-        return max(share.run for share in self.shares)
+        return max(usage.run for usage in self.usages)
 
     @property
     def labels(self) -> dict[str, str]:
-        return {key: value for share in self.shares for key, value in share.labels.items()}
+        return {key: value for usage in self.usages for key, value in usage.labels.items()}
 
     @property
     def start(self) -> float:
-        return min(share.start for share in self.shares)
+        return min(usage.start for usage in self.usages)
 
     @property
     def end(self) -> float:
-        return max(share.end for share in self.shares)
+        return max(usage.end for usage in self.usages)
 
     @property
     def elapsed(self) -> float:
@@ -31,15 +31,15 @@ class Run:
 
     @property
     def running(self) -> bool:
-        return any(share.running for share in self.shares)
+        return any(usage.running for usage in self.usages)
 
     @property
     def lost(self) -> bool:
-        return all(share.lost for share in self.shares)
+        return all(usage.lost for usage in self.usages)
 
     @property
     def time_limit(self) -> float | None:
-        return highest(share.time_limit for share in self.shares)
+        return highest(usage.time_limit for usage in self.usages)
 
     @property
     def time_efficiency(self) -> float | None:
@@ -53,12 +53,12 @@ class Run:
 
     @property
     def exit_code(self) -> int | None:
-        codes = known(share.figures.get("exit_code") for share in self.shares)
+        codes = known(usage.figures.get("exit_code") for usage in self.usages)
         return int(max(codes, key=abs)) if codes else None
 
     @property
     def oom_kills(self) -> int:
-        return sum(share.oom_kills for share in self.shares)
+        return sum(usage.oom_kills for usage in self.usages)
 
     @property
     def finished_work(self) -> bool:
@@ -81,41 +81,41 @@ class Run:
 
     @property
     def cpus(self) -> float | None:
-        return total(share.cpus for share in self.shares)
+        return total(usage.cpus for usage in self.usages)
 
     @property
     def cpu_seconds(self) -> float | None:
-        return total(share.cpu_seconds for share in self.shares)
+        return total(usage.cpu_seconds for usage in self.usages)
 
     @property
     def mean_cores(self) -> float | None:
-        return total(share.mean_cores for share in self.shares)
+        return total(usage.mean_cores for usage in self.usages)
 
     @property
     def allocated_cpu_seconds(self) -> float | None:
-        return total(share.cpus * share.elapsed for share in self.shares if share.cpus)
+        return total(usage.cpus * usage.elapsed for usage in self.usages if usage.cpus)
 
     @property
     def cpu_efficiency(self) -> float | None:
-        used = total(share.cpu_seconds for share in self.shares if share.cpus and share.elapsed)
+        used = total(usage.cpu_seconds for usage in self.usages if usage.cpus and usage.elapsed)
         return ratio(used, self.allocated_cpu_seconds)
 
     @property
     def memory_needed(self) -> float | None:
-        return total(share.memory_needed for share in self.shares)
+        return total(usage.memory_needed for usage in self.usages)
 
     @property
     def memory_allocated(self) -> float | None:
-        return total(share.memory_allocated for share in self.shares)
+        return total(usage.memory_allocated for usage in self.usages)
 
     @property
     def memory_efficiency(self) -> float | None:
-        needed = total(share.memory_needed for share in self.shares if share.memory_allocated)
+        needed = total(usage.memory_needed for usage in self.usages if usage.memory_allocated)
         return ratio(needed, self.memory_allocated)
 
     @property
-    def gpus(self) -> list[Gpu]:
-        return [gpu for share in self.shares for gpu in share.gpus]
+    def gpus(self) -> list[GpuSummary]:
+        return [gpu for usage in self.usages for gpu in usage.gpus]
 
     @property
     def gpu_efficiency(self) -> float | None:
@@ -123,7 +123,7 @@ class Run:
 
 
 @dataclass
-class Job:
+class ReportedJob:
     runs: list[Run]  # oldest first
     cluster: str = ""
     scheduler_facts: dict[str, str] = field(default_factory=dict)  # from cluster mode

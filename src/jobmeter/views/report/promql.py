@@ -23,7 +23,7 @@ def span(seconds: float) -> str:
     return f"[{max(1, math.ceil(seconds))}s]"
 
 
-class Prometheus:
+class PrometheusApi:
     def __init__(self, client: Client, cluster: str | None) -> None:
         """With a `cluster`, no series of another is seen: clusters reuse ids and node names."""
         self._client = client

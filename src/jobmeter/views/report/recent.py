@@ -2,18 +2,18 @@
 
 from jobmeter.views import formatting
 from jobmeter.views.node_usage import STILL_CLIMBING, Kill, NodeUsage, foot_of_climb
-from jobmeter.views.report.job import Job, Run, precedes
+from jobmeter.views.report.job import ReportedJob, Run, precedes
 
 
-def job_of(shares: list[NodeUsage]) -> Job:
+def job_of(usages: list[NodeUsage]) -> ReportedJob:
     """The newest job among the runs that bear one id."""
-    shares = sorted(shares, key=lambda s: s.start)
-    job = Job([Run([shares.pop()])])
-    while shares and precedes(Run(shares[-1:]), job.runs[0]):
-        job.runs.insert(0, Run([shares.pop()]))
+    usages = sorted(usages, key=lambda u: u.start)
+    job = ReportedJob([Run([usages.pop()])])
+    while usages and precedes(Run(usages[-1:]), job.runs[0]):
+        job.runs.insert(0, Run([usages.pop()]))
     for run in job.runs:
-        run.shares[0].kill = locate_kill(run.shares[0])
-    newest = job.runs[-1].shares[0]
+        run.usages[0].kill = locate_kill(run.usages[0])
+    newest = job.runs[-1].usages[0]
     job.notes.append("An agent knows its own node only. Prometheus knows all of a job's nodes.")
     if newest.memory and not _covers_start(newest):
         span = formatting.duration(newest.end - newest.memory[0][0])
@@ -23,22 +23,22 @@ def job_of(shares: list[NodeUsage]) -> Job:
     return job
 
 
-def _covers_start(share: NodeUsage) -> bool:
-    return share.memory[0][0] <= share.start + 5
+def _covers_start(usage: NodeUsage) -> bool:
+    return usage.memory[0][0] <= usage.start + 5
 
 
-def locate_kill(share: NodeUsage) -> Kill | None:
+def locate_kill(usage: NodeUsage) -> Kill | None:
     """The kill is at the top of memory's highest climb, if the history reaches back to it."""
-    if not (share.oom_kills and share.memory):
+    if not (usage.oom_kills and usage.memory):
         return None
-    times, levels = zip(*share.memory, strict=True)
+    times, levels = zip(*usage.memory, strict=True)
     top = next(i for i, level in enumerate(levels) if level >= STILL_CLIMBING * max(levels))
-    if not _covers_start(share) and levels[top] < 0.9 * (share.memory_peak or 0):
+    if not _covers_start(usage) and levels[top] < 0.9 * (usage.memory_peak or 0):
         return None
-    foot = foot_of_climb(share.memory, top)
+    foot = foot_of_climb(usage.memory, top)
     last = top
     while last + 1 < len(levels) and levels[last + 1] >= STILL_CLIMBING * max(levels):
         last += 1
     if foot == top:
-        return Kill(share.start, min(times[last], share.end), None)
-    return Kill(times[foot], min(times[last], share.end), levels[foot])
+        return Kill(usage.start, min(times[last], usage.end), None)
+    return Kill(times[foot], min(times[last], usage.end), levels[foot])

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import TypeVar
 
-from jobmeter.views.node_usage import Gpu, Kill, NodeUsage, Timeline, foot_of_climb, gpu_name
-from jobmeter.views.report.promql import Labels, Prometheus, selector, span
+from jobmeter.views.node_usage import GpuSummary, Kill, NodeUsage, Timeline, foot_of_climb, gpu_name
+from jobmeter.views.report.promql import Labels, PrometheusApi, selector, span
 
 AFTERMATH = 600  # seconds after a run's end in which its last values are scraped
 _POINTS = 360
@@ -22,24 +22,24 @@ Value = TypeVar("Value")
 
 
 class RunReader:
-    def __init__(self, server: Prometheus, shares: dict[str, NodeUsage], at: float) -> None:
-        """`shares`, by instance, know their start and end; `read` fills in the rest."""
+    def __init__(self, server: PrometheusApi, usages: dict[str, NodeUsage], at: float) -> None:
+        """`usages`, by instance, know their start and end; `read` fills in the rest."""
         self._server = server
-        self._shares = shares
-        self._jobid = next(iter(shares.values())).jobid
-        self._start = min(share.known_since for share in shares.values())
-        self._end = min(at, max(share.end for share in shares.values()) + AFTERMATH)
+        self._usages = usages
+        self._jobid = next(iter(usages.values())).jobid
+        self._start = min(usage.known_since for usage in usages.values())
+        self._end = min(at, max(usage.end for usage in usages.values()) + AFTERMATH)
         self._whole = span(self._end - self._start + 1)
-        length = max(share.end for share in shares.values()) - self._start
+        length = max(usage.end for usage in usages.values()) - self._start
         self._step = max(1, math.ceil(length / _POINTS))
 
     def read(self) -> None:
         self._read_figures()
         self._read_gpus()
         self._read_timelines()
-        for instance, share in self._shares.items():
-            if share.oom_kills:
-                share.kill = self._locate_kill(instance, share)
+        for instance, usage in self._usages.items():
+            if usage.oom_kills:
+                usage.kill = self._locate_kill(instance, usage)
 
     def _series(self, name: str, **labels: str) -> str:
         return selector(f"hpc_job_{name}", jobid=self._jobid, **labels)
@@ -48,9 +48,9 @@ class RunReader:
         self, rows: Iterable[tuple[Labels, Value]]
     ) -> Iterator[tuple[NodeUsage, Labels, Value]]:
         for labels, value in rows:
-            share = self._shares.get(labels.get("instance", ""))
-            if share and share.run == labels.get("run", ""):
-                yield share, labels, value
+            usage = self._usages.get(labels.get("instance", ""))
+            if usage and usage.run == labels.get("run", ""):
+                yield usage, labels, value
 
     def _over_run(self, pick: str, name: str) -> Iterator[tuple[NodeUsage, Labels, float]]:
         query = f"{pick}_over_time({self._series(name)}{self._whole})"
@@ -59,35 +59,35 @@ class RunReader:
     def _read_figures(self) -> None:
         # The last value, since `increase()` would lose all that came before the first scrape.
         rows = sorted(self._over_run("last", ".+"), key=lambda row: len(row[1]))
-        for share, labels, value in rows:
+        for usage, labels, value in rows:
             name = labels["__name__"].removeprefix("hpc_job_")
             if name == "info":
-                share.labels |= {key: labels[key] for key in _INFO_LABELS if key in labels}
+                usage.labels |= {key: labels[key] for key in _INFO_LABELS if key in labels}
             elif name == "pressure_stall_seconds_total":
-                share.stalls[labels["resource"], labels["kind"]] = value
+                usage.stalls[labels["resource"], labels["kind"]] = value
             elif name == "cpu_busy_ratio_bucket":
-                share.busy_buckets[float(labels["le"])] = value
+                usage.busy_buckets[float(labels["le"])] = value
             elif name == "gpu_info":
-                _gpu(share, labels)
+                _gpu(usage, labels)
             elif not name.startswith(("gpu_", "io_", "start_time", "end_time")):
-                share.figures[name] = value
+                usage.figures[name] = value
         for name in _HIGHEST:
-            for share, _, value in self._over_run("max", name):
-                share.figures[name] = value
+            for usage, _, value in self._over_run("max", name):
+                usage.figures[name] = value
 
     def _read_gpus(self) -> None:
-        if not any(share.gpus for share in self._shares.values()):
+        if not any(usage.gpus for usage in self._usages.values()):
             return
-        for share, labels, value in self._over_run("avg", "gpu_utilization_ratio"):
-            _gpu(share, labels).utilization = value
-        for share, labels, value in self._over_run("max", "gpu_utilization_ratio"):
-            _gpu(share, labels).busiest = value
-        for share, labels, value in self._over_run("max", "gpu_memory_used_bytes"):
-            _gpu(share, labels).memory = value
-        for share, labels, value in self._over_run("max", "gpu_shared"):
-            _gpu(share, labels).shared = bool(value)
-        for share, labels, points in self._timelines("avg", "gpu_utilization_ratio"):
-            _gpu(share, labels).timeline = points
+        for usage, labels, value in self._over_run("avg", "gpu_utilization_ratio"):
+            _gpu(usage, labels).utilization = value
+        for usage, labels, value in self._over_run("max", "gpu_utilization_ratio"):
+            _gpu(usage, labels).busiest = value
+        for usage, labels, value in self._over_run("max", "gpu_memory_used_bytes"):
+            _gpu(usage, labels).memory = value
+        for usage, labels, value in self._over_run("max", "gpu_shared"):
+            _gpu(usage, labels).shared = bool(value)
+        for usage, labels, points in self._timelines("avg", "gpu_utilization_ratio"):
+            _gpu(usage, labels).timeline = points
 
     def _stepped(self, query: str) -> Iterator[tuple[NodeUsage, Labels, Timeline]]:
         start = min(self._start + self._step, self._end)
@@ -95,60 +95,60 @@ class RunReader:
 
     def _timelines(self, pick: str, name: str) -> Iterator[tuple[NodeUsage, Labels, Timeline]]:
         query = f"{pick}_over_time({self._series(name)}{span(self._step)})"
-        for share, labels, points in self._stepped(query):
+        for usage, labels, points in self._stepped(query):
             # The first scrape after the end holds the last values; the rest repeat them.
-            during = [point for point in points if point[0] < share.end]
-            last = [(share.end, value) for _, value in points[len(during) : len(during) + 1]]
-            yield share, labels, during + last
+            during = [point for point in points if point[0] < usage.end]
+            last = [(usage.end, value) for _, value in points[len(during) : len(during) + 1]]
+            yield usage, labels, during + last
 
     def _read_timelines(self) -> None:
-        for share, _, points in self._timelines("max", "memory_window_max_bytes"):
-            share.memory = points
-        for share, _, points in self._timelines("max", "memory_anon_bytes"):
-            share.resident = points
-        for share, _, points in self._timelines("max", "memory_shmem_bytes"):
+        for usage, _, points in self._timelines("max", "memory_window_max_bytes"):
+            usage.memory = points
+        for usage, _, points in self._timelines("max", "memory_anon_bytes"):
+            usage.resident = points
+        for usage, _, points in self._timelines("max", "memory_shmem_bytes"):
             shared = dict(points)
-            share.resident = [(at, anon + shared.get(at, 0)) for at, anon in share.resident]
+            usage.resident = [(at, anon + shared.get(at, 0)) for at, anon in usage.resident]
         # Rates come from the scrapes' own times, which the steps would round.
         counter = self._series("cpu_usage_seconds_total")
         scraped = {s: dict(times) for s, _, times in self._stepped(f"timestamp({counter})")}
-        for share, _, points in self._stepped(counter):
-            times = scraped.get(share, {})
-            totals = {times[at]: used for at, used in points if times.get(at, math.inf) < share.end}
-            if share.elapsed and share.cpu_seconds is not None:
-                totals = {share.start: 0, **totals, share.end: share.cpu_seconds}
-            share.cpu = _rates(sorted(point for point in totals.items() if point[0] >= self._start))
+        for usage, _, points in self._stepped(counter):
+            times = scraped.get(usage, {})
+            totals = {times[at]: used for at, used in points if times.get(at, math.inf) < usage.end}
+            if usage.elapsed and usage.cpu_seconds is not None:
+                totals = {usage.start: 0, **totals, usage.end: usage.cpu_seconds}
+            usage.cpu = _rates(sorted(point for point in totals.items() if point[0] >= self._start))
 
-    def _locate_kill(self, instance: str, share: NodeUsage) -> Kill | None:
+    def _locate_kill(self, instance: str, usage: NodeUsage) -> Kill | None:
         def scrapes(name: str, start: float, end: float) -> Timeline:
-            series = self._series(name, run=share.run, instance=instance)
+            series = self._series(name, run=usage.run, instance=instance)
             return sorted(
                 p for _, points in self._server.samples(series, start, end) for p in points
             )
 
-        counts = scrapes("oom_kills_total", share.known_since - 1, self._end)
+        counts = scrapes("oom_kills_total", usage.known_since - 1, self._end)
         latest = next((at for at, kills in counts if kills), None)
         if latest is None:
             return None
         earliest = max((at for at, _ in counts if at < latest), default=None)
         if earliest is None:
-            return Kill(share.start, min(latest, share.end), None)
+            return Kill(usage.start, min(latest, usage.end), None)
         since = min(earliest, latest - _LONGEST_SPIKE) - 1
         shared = dict(scrapes("memory_shmem_bytes", since, earliest))
         anon = scrapes("memory_anon_bytes", since, earliest)
         held = [(at, value + shared.get(at, 0)) for at, value in anon]
         # A scrape may have caught the spike on its way up.
         earliest, before = held[foot_of_climb(held, len(held) - 1)] if held else (earliest, None)
-        return Kill(min(earliest, share.end), min(latest, share.end), before)
+        return Kill(min(earliest, usage.end), min(latest, usage.end), before)
 
 
-def _gpu(share: NodeUsage, labels: Labels) -> Gpu:
+def _gpu(usage: NodeUsage, labels: Labels) -> GpuSummary:
     name = gpu_name(labels)
-    for gpu in share.gpus:
+    for gpu in usage.gpus:
         if gpu.name == name:
             return gpu
-    share.gpus.append(Gpu(name))
-    return share.gpus[-1]
+    usage.gpus.append(GpuSummary(name))
+    return usage.gpus[-1]
 
 
 def _rates(totals: Timeline) -> Timeline:

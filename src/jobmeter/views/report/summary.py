@@ -6,8 +6,8 @@ from jobmeter.views import formatting
 from jobmeter.views.gauges import Gauge
 from jobmeter.views.report.advice import advise
 from jobmeter.views.report.directives import directives
-from jobmeter.views.report.findings import SHORTEST_JUDGED, Finding, examine
-from jobmeter.views.report.job import Job, Run
+from jobmeter.views.report.findings import SHORTEST_JUDGED, RunFinding, examine
+from jobmeter.views.report.job import ReportedJob, Run
 
 Table = list[list[str]]  # the first row is the heading
 
@@ -17,7 +17,7 @@ class Summary:
     facts: list[str]
     period: str
     gauges: list[Gauge]
-    findings: list[Finding]
+    findings: list[RunFinding]
     all_clear: str  # in place of findings, when there are none
     directives: list[str]
     reasons: list[str]
@@ -25,7 +25,7 @@ class Summary:
     runs: Table  # empty unless it was requeued
 
 
-def summarize(job: Job) -> Summary:
+def summarize(job: ReportedJob) -> Summary:
     run, labels = job.runs[-1], job.labels
     own = examine(run)
     request = advise(run, own)
@@ -53,7 +53,7 @@ def _all_clear(run: Run) -> str:
 
 
 def _period(run: Run) -> str:
-    nodes = formatting.counted(len(run.shares), "node") if run.shares[1:] else run.shares[0].node
+    nodes = formatting.counted(len(run.usages), "node") if run.usages[1:] else run.usages[0].node
     code = f", exit code {run.exit_code}" if run.exit_code else ""
     if not run.elapsed:
         return f"On {nodes}, since a time that is not known{code}"
@@ -81,19 +81,21 @@ def _gauges(run: Run) -> list[Gauge]:
     return gauges
 
 
-def _earlier(job: Job) -> list[Finding]:
+def _earlier(job: ReportedJob) -> list[RunFinding]:
     earlier = job.runs[:-1]
     if not earlier:
         return []
     spent = formatting.duration(sum(run.elapsed for run in earlier))
-    requeued = Finding(
+    requeued = RunFinding(
         "requeued",
         "note",
         f"Requeued: this is run {job.runs[-1].number}",
         f"{formatting.counted(len(earlier), 'earlier run')} took {spent}. Figures are of the last.",
     )
     problems = [
-        Finding(found.code, found.severity, f"Run {run.number}: {found.headline}", found.evidence)
+        RunFinding(
+            found.code, found.severity, f"Run {run.number}: {found.headline}", found.evidence
+        )
         for run in earlier
         for found in examine(run)
         if found.severity == "problem"
@@ -110,30 +112,30 @@ def _nodes(run: Run) -> Table:
     heading = ["Node", "Cores", "Busy", "CPU", "Memory", "Of", "With cache", "GPUs", "GPU", "Kills"]
     rows = [
         [
-            share.node,
-            formatting.whole(share.cpus),
-            formatting.cores(share.mean_cores),
-            formatting.percent(share.cpu_efficiency),
-            formatting.size(share.memory_needed),
-            formatting.size(share.memory_allocated),
-            formatting.size(share.memory_peak),
-            formatting.whole(len(share.gpus) or None),
-            formatting.percent(share.gpu_utilization),
-            formatting.whole(share.oom_kills or None),
+            usage.node,
+            formatting.whole(usage.cpus),
+            formatting.cores(usage.mean_cores),
+            formatting.percent(usage.cpu_efficiency),
+            formatting.size(usage.memory_needed),
+            formatting.size(usage.memory_allocated),
+            formatting.size(usage.memory_peak),
+            formatting.whole(len(usage.gpus) or None),
+            formatting.percent(usage.gpu_utilization),
+            formatting.whole(usage.oom_kills or None),
         ]
-        for share in run.shares
+        for usage in run.usages
     ]
     return _without_empty_columns([heading, *rows])
 
 
-def _runs(job: Job) -> Table:
+def _runs(job: ReportedJob) -> Table:
     heading = ["Run", "Started", "Ran for", "Nodes", "CPU", "Memory", "GPU", "State"]
     rows = [
         [
             run.number,
             formatting.date(run.start),
             formatting.duration(run.elapsed),
-            str(len(run.shares)),
+            str(len(run.usages)),
             formatting.percent(run.cpu_efficiency),
             formatting.percent(run.memory_efficiency),
             formatting.percent(run.gpu_efficiency),

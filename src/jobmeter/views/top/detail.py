@@ -19,84 +19,84 @@ _MEMORY_PARTS = {
 }
 
 
-def detail(share: NodeUsage, width: int, height: int, glyphs: Glyphs) -> list[Line]:
+def detail(usage: NodeUsage, width: int, height: int, glyphs: Glyphs) -> list[Line]:
     def text(content: str, style: Style = "") -> Line:
         return [(fit(f" {content}", width, glyphs), style)]
 
     def plot(
         points: Timeline, allocated: float | None, form: Callable[[float], str], style: Style
     ) -> Iterator[Line]:
-        count = max(1, min(width - _AXIS - 1, int(share.history_span)))
-        tops = columns(points, share.seen, share.history_span, count)
+        count = max(1, min(width - _AXIS - 1, int(usage.history_span)))
+        tops = columns(points, usage.seen, usage.history_span, count)
         top = highest([allocated, *tops]) or 0
         for index, row in enumerate(chart(tops, top, rows, glyphs)):
             label = form(top) if index == 0 else "0" if index == rows - 1 else ""
             yield [(f"{label:>{_AXIS - 1}} ", "soft"), (row, style)]
 
-    share.kill = locate_kill(share)
-    labels = share.labels
+    usage.kill = locate_kill(usage)
+    labels = usage.labels
     facts = [f"{key} {labels[key]}" for key in ("user", "account", "queue", "run") if key in labels]
-    limit = f" of {formatting.duration(share.time_limit)}" if share.time_limit else ""
+    limit = f" of {formatting.duration(usage.time_limit)}" if usage.time_limit else ""
     head = [
-        text(f"Job {share.jobid}  {labels.get('name', '')}", "bold"),
+        text(f"Job {usage.jobid}  {labels.get('name', '')}", "bold"),
         text(
             ", ".join(
-                [*facts, f"{share.state}, {formatting.duration(share.elapsed or None)}{limit}"]
+                [*facts, f"{usage.state}, {formatting.duration(usage.elapsed or None)}{limit}"]
             )
         ),
     ]
-    tail = [text(line) for line in _further(share)]
-    for finding in examine(Run([share])):
+    tail = [text(line) for line in _further(usage)]
+    for finding in examine(Run([usage])):
         tail.append(text(finding.headline, "problem" if finding.severity == "problem" else "waste"))
         tail += [text(f"  {line}") for line in textwrap.wrap(finding.evidence, max(20, width - 4))]
     rows = max(2, min(8, (height - len(head) - len(tail) - 5) // 2))
     return [
         *head,
         [],
-        text(_cpu_caption(share), "bold"),
-        *plot(share.cpu, share.cpus, formatting.cores, "cpu"),
+        text(_cpu_caption(usage), "bold"),
+        *plot(usage.cpu, usage.cpus, formatting.cores, "cpu"),
         [],
-        text(_memory_caption(share), "bold"),
-        *plot(share.memory, share.memory_allocated, formatting.short_size, "memory"),
+        text(_memory_caption(usage), "bold"),
+        *plot(usage.memory, usage.memory_allocated, formatting.short_size, "memory"),
         [],
         *tail,
     ]
 
 
-def _cpu_caption(share: NodeUsage) -> str:
-    allocated = f" of {share.cpus:g}" if share.cpus else ""
+def _cpu_caption(usage: NodeUsage) -> str:
+    allocated = f" of {usage.cpus:g}" if usage.cpus else ""
     return (
-        f"CPU: {formatting.cores(share.shown_cores)}{allocated} cores, "
-        f"{formatting.cores(share.mean_cores)} on average; the last "
-        f"{formatting.duration(share.history_span)}"
+        f"CPU: {formatting.cores(usage.shown_cores)}{allocated} cores, "
+        f"{formatting.cores(usage.mean_cores)} on average; the last "
+        f"{formatting.duration(usage.history_span)}"
     )
 
 
-def _memory_caption(share: NodeUsage) -> str:
-    allocated = f" of {formatting.size(share.memory_allocated)}" if share.memory_allocated else ""
+def _memory_caption(usage: NodeUsage) -> str:
+    allocated = f" of {formatting.size(usage.memory_allocated)}" if usage.memory_allocated else ""
     return (
-        f"Memory: {formatting.size(share.shown_memory)}{allocated}, peak "
-        f"{formatting.size(share.memory_peak)}"
+        f"Memory: {formatting.size(usage.shown_memory)}{allocated}, peak "
+        f"{formatting.size(usage.memory_peak)}"
     )
 
 
-def _further(share: NodeUsage) -> Iterator[str]:
-    figures = share.figures
+def _further(usage: NodeUsage) -> Iterator[str]:
+    figures = usage.figures
     parts = [
         f"{k} {formatting.short_size(figures[v])}" for k, v in _MEMORY_PARTS.items() if v in figures
     ]
     parts += [f"{name} {figures[name]:.0f}" for name in ("processes", "threads") if name in figures]
     if parts:
         yield ", ".join(parts)
-    if share.stalls and share.elapsed:
+    if usage.stalls and usage.elapsed:
         waits = (
-            f"{r} {formatting.percent(share.stalled(r, 'some'))}" for r in ("cpu", "memory", "io")
+            f"{r} {formatting.percent(usage.stalled(r, 'some'))}" for r in ("cpu", "memory", "io")
         )
         yield f"Some task waited for: {', '.join(waits)}"
-    if share.gpus:
+    if usage.gpus:
         uses = (
             f"{gpu.name}: {formatting.percent(gpu.utilization)} {formatting.short_size(gpu.memory)}"
             + " shared" * gpu.shared
-            for gpu in share.gpus
+            for gpu in usage.gpus
         )
         yield f"GPU {', '.join(uses)}"

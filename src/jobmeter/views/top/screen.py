@@ -4,8 +4,8 @@ from jobmeter.views import formatting
 from jobmeter.views.gauges import node_gauges, node_summary
 from jobmeter.views.top.cells import Glyphs, Line, Style, bar, fit
 from jobmeter.views.top.detail import detail
-from jobmeter.views.top.state import ORDERS, State
-from jobmeter.views.top.table import Table
+from jobmeter.views.top.state import ORDERS, TopState
+from jobmeter.views.top.table import JobList
 
 _BAR = 24
 _TINTS: dict[str, Style] = {"CPU": "cpu", "Memory": "memory", "GPU": "gpu"}
@@ -24,13 +24,13 @@ q                 quit
 """
 
 
-def frame(state: State, width: int, height: int, glyphs: Glyphs) -> list[Line]:
+def frame(state: TopState, width: int, height: int, glyphs: Glyphs) -> list[Line]:
     if state.helping:
         body: list[Line] = [[(f" {line}", "")] for line in _HELP.splitlines()]
         keys = "any key: back"
     elif state.opened:
-        share = state.chosen()
-        body = detail(share, width, height - 1, glyphs) if share else [[(" The job is gone.", "")]]
+        usage = state.chosen()
+        body = detail(usage, width, height - 1, glyphs) if usage else [[(" The job is gone.", "")]]
         keys = "Esc back  q quit"
     else:
         body = listing(state, width, height - 1, glyphs)
@@ -44,7 +44,7 @@ def frame(state: State, width: int, height: int, glyphs: Glyphs) -> list[Line]:
     return [*body, [(fit(f" {foot[0]}", width, glyphs), foot[1])]]
 
 
-def listing(state: State, width: int, height: int | None, glyphs: Glyphs) -> list[Line]:
+def listing(state: TopState, width: int, height: int | None, glyphs: Glyphs) -> list[Line]:
     """Without a height, all the jobs, and none of them chosen."""
     rows = state.rows()
     whose = f" of {state.user}" if state.user else ""
@@ -61,7 +61,7 @@ def listing(state: State, width: int, height: int | None, glyphs: Glyphs) -> lis
                 (gauge.detail, "soft"),
             ]
         )
-    table = Table(rows, width, glyphs)
+    table = JobList(rows, width, glyphs)
     lines += [[], table.heading()]
     if not rows:
         hint = "" if state.user else " `jobmeter doctor` says where it looked."
@@ -71,4 +71,4 @@ def listing(state: State, width: int, height: int | None, glyphs: Glyphs) -> lis
         page = max(1, height - len(lines))
         first = rows.index(chosen) // page * page
         rows = rows[first : first + page]
-    return lines + [table.row(share, share is chosen) for share in rows]
+    return lines + [table.row(usage, usage is chosen) for usage in rows]

@@ -8,58 +8,58 @@ from jobmeter.base.text import natural
 from jobmeter.views.node_usage import NodeUsage, highest, ratio
 
 
-def pressure(share: NodeUsage) -> tuple[str, float] | None:
+def pressure(usage: NodeUsage) -> tuple[str, float] | None:
     """The resource that it has waited for most, and for what part of its run."""
     kinds = (("cpu", "some"), ("memory", "full"), ("io", "full"))
-    parts = [(resource, share.stalled(resource, kind)) for resource, kind in kinds]
+    parts = [(resource, usage.stalled(resource, kind)) for resource, kind in kinds]
     return max(((r, p) for r, p in parts if p is not None), key=lambda x: x[1], default=None)
 
 
-def _idle_cores(share: NodeUsage) -> float:
-    return (share.cpus or 0) - (share.shown_cores or 0)
+def _idle_cores(usage: NodeUsage) -> float:
+    return (usage.cpus or 0) - (usage.shown_cores or 0)
 
 
 # Each with its key. The first in an order is the most interesting.
 ORDERS: dict[str, tuple[str, Callable[[NodeUsage], Any]]] = {
-    "cpu": ("c", lambda share: -(share.shown_cores or 0)),
-    "memory": ("m", lambda share: -(share.shown_memory or 0)),
-    "limit": ("l", lambda share: -(ratio(share.shown_memory, share.memory_allocated) or 0)),
-    "gpu": ("g", lambda share: -(highest([share.gpu_utilization, -1]) or 0)),
-    "waste": ("w", lambda share: -_idle_cores(share)),
-    "pressure": ("p", lambda share: -(pressure(share) or ("", 0))[1]),
-    "time": ("t", lambda share: -share.elapsed),
-    "id": ("i", lambda share: natural(share.jobid)),
+    "cpu": ("c", lambda usage: -(usage.shown_cores or 0)),
+    "memory": ("m", lambda usage: -(usage.shown_memory or 0)),
+    "limit": ("l", lambda usage: -(ratio(usage.shown_memory, usage.memory_allocated) or 0)),
+    "gpu": ("g", lambda usage: -(highest([usage.gpu_utilization, -1]) or 0)),
+    "waste": ("w", lambda usage: -_idle_cores(usage)),
+    "pressure": ("p", lambda usage: -(pressure(usage) or ("", 0))[1]),
+    "time": ("t", lambda usage: -usage.elapsed),
+    "id": ("i", lambda usage: natural(usage.jobid)),
 }
 _MOVES = {"up": -1, "k": -1, "down": 1, "j": 1, "page up": -10, "page down": 10}
 _MOVES |= {"home": -(10**6), "end": 10**6}
 
 
-def _identity(share: NodeUsage) -> tuple[str, str]:
-    return share.jobid, share.run
+def _identity(usage: NodeUsage) -> tuple[str, str]:
+    return usage.jobid, usage.run
 
 
 @dataclass
-class State:
+class TopState:
     node: str
     source: str
     order: str = "cpu"
     user: str = ""
-    shares: list[NodeUsage] = field(default_factory=list)
-    failure: str = ""  # why the shares are old
+    usages: list[NodeUsage] = field(default_factory=list)
+    failure: str = ""  # why the usages are old
     typing: str | None = None  # a user's name, while it is being entered
     opened: bool = False
     helping: bool = False
     _chosen: tuple[str, str] | None = None  # a job, so that the choice survives a new order
 
     def rows(self) -> list[NodeUsage]:
-        shown = (s for s in self.shares if self.user in ("", s.user, s.labels.get("uid")))
+        shown = (u for u in self.usages if self.user in ("", u.user, u.labels.get("uid")))
         by = ORDERS[self.order][1]
-        return sorted(shown, key=lambda s: (not s.running, by(s), natural(s.jobid)))
+        return sorted(shown, key=lambda u: (not u.running, by(u), natural(u.jobid)))
 
     def chosen(self) -> NodeUsage | None:
         rows = self.rows()
         fallback = None if self.opened or not rows else rows[0]
-        return next((share for share in rows if _identity(share) == self._chosen), fallback)
+        return next((usage for usage in rows if _identity(usage) == self._chosen), fallback)
 
     def press(self, key: str) -> bool:
         """Whether to go on."""

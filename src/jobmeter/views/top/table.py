@@ -13,15 +13,15 @@ _NOTABLE_PRESSURE = 0.05
 _CORES, _MEMORY, _GPU, _TIME, _STATUS = 8, 9, 6, 7, 9
 
 
-class Table:
+class JobList:
     """Shares out a width between the columns that these jobs need."""
 
-    def __init__(self, shares: Sequence[NodeUsage], width: int, glyphs: Glyphs) -> None:
+    def __init__(self, usages: Sequence[NodeUsage], width: int, glyphs: Glyphs) -> None:
         self._glyphs = glyphs
-        self._has_gpus = any(share.gpus for share in shares)
+        self._has_gpus = any(usage.gpus for usage in usages)
         self._has_time = width >= 100
-        self._id = min(max(10, width // 5), max([3, *(width_of(s.jobid) for s in shares)]))
-        self._user = min(max(8, width // 10), max([4, *(width_of(s.user) for s in shares)]))
+        self._id = min(max(10, width // 5), max([3, *(width_of(u.jobid) for u in usages)]))
+        self._user = min(max(8, width // 10), max([4, *(width_of(u.user) for u in usages)]))
         fixed = [self._id, self._user, _CORES, _MEMORY, _STATUS]
         fixed += [_GPU] * self._has_gpus + [_TIME] * self._has_time
         spare = width - sum(fixed) - len(fixed) - 3
@@ -34,23 +34,23 @@ class Table:
         cells = ["JOB", "USER", "NAME", "CORES", blank, "MEMORY", blank, "GPU", "TIME", "STATUS"]
         return self._line(" ", [(cell, plain) for cell in cells], plain)
 
-    def row(self, share: NodeUsage, chosen: bool) -> Line:
-        cores = _against(formatting.cores(share.shown_cores), formatting.whole(share.cpus))
-        memory = _against(*map(formatting.short_size, (share.shown_memory, share.memory_allocated)))
-        gpu = f"{len(share.gpus)}x{formatting.percent(share.gpu_utilization)}" if share.gpus else ""
+    def row(self, usage: NodeUsage, chosen: bool) -> Line:
+        cores = _against(formatting.cores(usage.shown_cores), formatting.whole(usage.cpus))
+        memory = _against(*map(formatting.short_size, (usage.shown_memory, usage.memory_allocated)))
+        gpu = f"{len(usage.gpus)}x{formatting.percent(usage.gpu_utilization)}" if usage.gpus else ""
         cells: Line = [
-            (share.jobid, "bold"),
-            (share.user, ""),
-            (share.labels.get("name", ""), ""),
-            (cores, "problem" if (ratio(share.shown_cores, share.cpus) or 0) > 1.1 else ""),
-            (self._sparkline(share, share.cpu, share.cpus), "cpu"),
+            (usage.jobid, "bold"),
+            (usage.user, ""),
+            (usage.labels.get("name", ""), ""),
+            (cores, "problem" if (ratio(usage.shown_cores, usage.cpus) or 0) > 1.1 else ""),
+            (self._sparkline(usage, usage.cpu, usage.cpus), "cpu"),
             (memory, ""),
-            (self._sparkline(share, share.memory, share.memory_allocated), "memory"),
-            (gpu, "waste" if share.gpu_utilization == 0 else "gpu"),
-            (formatting.duration(share.elapsed or None), ""),
-            _status(share),
+            (self._sparkline(usage, usage.memory, usage.memory_allocated), "memory"),
+            (gpu, "waste" if usage.gpu_utilization == 0 else "gpu"),
+            (formatting.duration(usage.elapsed or None), ""),
+            _status(usage),
         ]
-        if not share.running:
+        if not usage.running:
             cells = [(text, style if style == "problem" else "soft") for text, style in cells]
         if chosen:
             cells[:3] = [(text, "chosen") for text, _ in cells[:3]]
@@ -66,10 +66,10 @@ class Table:
                 line.append((fit(text, width, self._glyphs, index in (3, 5, 7, 8)), style))
         return line
 
-    def _sparkline(self, share: NodeUsage, points: Timeline, allocated: float | None) -> str:
+    def _sparkline(self, usage: NodeUsage, points: Timeline, allocated: float | None) -> str:
         if not self._spark:
             return ""
-        tops = columns(points, share.seen, _SPARK_SPAN, self._spark)
+        tops = columns(points, usage.seen, _SPARK_SPAN, self._spark)
         # Without the full block, which would run into the row above.
         glyphs = replace(self._glyphs, levels=self._glyphs.levels[:-1])
         return chart(tops, allocated or highest(tops) or 0, 1, glyphs)[0]
@@ -79,12 +79,12 @@ def _against(used: str, allocated: str) -> str:
     return used if allocated == formatting.UNKNOWN else f"{used}/{allocated}"
 
 
-def _status(share: NodeUsage) -> tuple[str, Style]:
-    if share.oom_kills:
-        return f"OOM x{share.oom_kills}", "problem"
-    if share.state != "running":
-        return share.state, "soft"
-    resource, part = pressure(share) or ("", 0)
+def _status(usage: NodeUsage) -> tuple[str, Style]:
+    if usage.oom_kills:
+        return f"OOM x{usage.oom_kills}", "problem"
+    if usage.state != "running":
+        return usage.state, "soft"
+    resource, part = pressure(usage) or ("", 0)
     if part >= _NOTABLE_PRESSURE:
         return f"{resource[:3]} {formatting.percent(min(1, part))}", "waste"
     return "", ""

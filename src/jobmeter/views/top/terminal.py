@@ -10,7 +10,7 @@ from jobmeter.base.errors import UserError
 from jobmeter.views.node_usage import NodeUsage
 from jobmeter.views.top.cells import Glyphs, Style, clip, width_of
 from jobmeter.views.top.screen import frame
-from jobmeter.views.top.state import State
+from jobmeter.views.top.state import TopState
 
 _KEYS: dict[int | str, str] = {
     curses.KEY_UP: "up",
@@ -38,7 +38,11 @@ _COLOURS: dict[Style, int] = {
 
 
 def run(
-    state: State, read: Callable[[], list[NodeUsage]], interval: float, glyphs: Glyphs, colour: bool
+    state: TopState,
+    read: Callable[[], list[NodeUsage]],
+    interval: float,
+    glyphs: Glyphs,
+    colour: bool,
 ) -> None:
     try:
         curses.setupterm()
@@ -69,7 +73,7 @@ def _attributes(colour: bool) -> dict[Style, int]:
 
 def _loop(
     window: curses.window,
-    state: State,
+    state: TopState,
     read: Callable[[], list[NodeUsage]],
     interval: float,
     glyphs: Glyphs,
@@ -90,14 +94,14 @@ def _loop(
                 return
         if time.monotonic() >= due:
             try:
-                state.shares, state.failure = read(), ""
+                state.usages, state.failure = read(), ""
             except UserError as error:
                 state.failure = str(error)
             due = time.monotonic() + interval
 
 
 def _draw(
-    window: curses.window, state: State, glyphs: Glyphs, attributes: dict[Style, int]
+    window: curses.window, state: TopState, glyphs: Glyphs, attributes: dict[Style, int]
 ) -> None:
     height, width = window.getmaxyx()
     window.erase()
