@@ -7,7 +7,8 @@ from typing import Any
 
 from jobmeter.cli import node_flags
 from jobmeter.cli.terminal import show
-from jobmeter.views.formatting import human_bytes, printable
+from jobmeter.views.formatting import UNKNOWN, gpu_name, human_bytes
+from jobmeter.views.text_table import text_table
 
 _LONGEST_NAME = 40
 
@@ -15,13 +16,6 @@ _LONGEST_NAME = 40
 def _clock(seconds: float) -> str:
     minutes, second = divmod(int(seconds), 60)
     return f"{minutes // 60}:{minutes % 60:02}:{second:02}"
-
-
-def _gpus(gpus: Sequence[Mapping[str, Any]]) -> str:
-    return ",".join(
-        ".".join(filter(None, (gpu.get("gpu") or gpu.get("uuid"), gpu.get("gpu_instance"))))
-        for gpu in gpus
-    )
 
 
 _COLUMNS: dict[str, tuple[str, Callable[[Any], str]]] = {
@@ -36,7 +30,7 @@ _COLUMNS: dict[str, tuple[str, Callable[[Any], str]]] = {
     "PEAK": ("memory_peak_bytes", human_bytes),
     "LIMIT": ("memory_limit_bytes", human_bytes),
     "PROCS": ("processes", str),
-    "GPUS": ("gpus", _gpus),
+    "GPUS": ("gpus", lambda gpus: ",".join(map(gpu_name, gpus))),
     "NAME": ("name", lambda name: str(name)[:_LONGEST_NAME]),
 }
 
@@ -59,12 +53,10 @@ def run(flags: argparse.Namespace) -> int:
 
 
 def table(jobs: Sequence[Mapping[str, Any]]) -> str:
-    """Leaves out the columns that no job fills."""
+    """A row for each job, without the columns that no job fills."""
     columns = [
-        [title, *(printable(form(job[key])) if key in job else "-" for job in jobs)]
+        [title, *(form(job[key]) if key in job else UNKNOWN for job in jobs)]
         for title, (key, form) in _COLUMNS.items()
         if any(key in job for job in jobs)
     ]
-    widths = [max(map(len, column)) for column in columns]
-    rows = (map(str.ljust, row, widths) for row in zip(*columns, strict=True))
-    return "\n".join("  ".join(row).rstrip() for row in rows)
+    return text_table(list(zip(*columns, strict=True)))

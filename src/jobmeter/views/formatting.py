@@ -1,7 +1,8 @@
 """Figures and untrusted text, as people read them."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 UNKNOWN = "-"
 _MOST_NAMES = 4
@@ -63,6 +64,12 @@ def duration(seconds: float | None) -> str:
     parts = [(day, "d"), (hour, "h"), (minute, "m"), (second, "s")]
     first = next(index for index, (count, _) in enumerate(parts) if count)
     return " ".join(f"{count}{unit}" for count, unit in parts[first : first + 2] if count)
+
+
+def gpu_name(labels: Mapping[str, Any]) -> str:
+    """The index, or else the UUID, followed by `.instance` on MIG."""
+    index = labels.get("gpu") or labels.get("uuid", "?")
+    return f"{index}.{labels['gpu_instance']}" if "gpu_instance" in labels else str(index)
 
 
 def clock(moment: float) -> str:

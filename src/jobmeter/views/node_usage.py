@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from jobmeter.views.formatting import gpu_name
+
 Timeline = list[tuple[float, float]]  # (time, value), oldest first
 STILL_CLIMBING = 0.98  # of the next reading
 _RECENT_STEPS = 3
@@ -33,17 +35,12 @@ def mean(values: Iterable[float | None]) -> float | None:
 
 @dataclass
 class GpuSummary:
-    name: str  # the index, or `index.instance` on MIG
+    name: str
     utilization: float | None = None  # the mean over the run; from an agent, the latest reading
     busiest: float | None = None  # the highest over the run, which an agent does not know
     memory: float | None = None
     shared: bool = False
     timeline: Timeline = field(default_factory=list)
-
-
-def gpu_name(labels: Mapping[str, Any]) -> str:
-    index = labels.get("gpu") or labels.get("uuid", "?")
-    return f"{index}.{labels['gpu_instance']}" if "gpu_instance" in labels else str(index)
 
 
 @dataclass(frozen=True)

@@ -3,11 +3,10 @@
 import textwrap
 from collections.abc import Iterator
 
-from tabulate import tabulate
-
 from jobmeter.views import formatting
 from jobmeter.views.report.job import ReportedJob
 from jobmeter.views.report.summary import Table, summarize
+from jobmeter.views.text_table import text_table
 
 _WIDTH = 80
 _BAR = 20
@@ -29,10 +28,7 @@ def _wrap(text: str, first: str = "  ", rest: str = "  ") -> list[str]:
 
 
 def _table(title: str, table: Table) -> list[str]:
-    heading, *rows = ([formatting.printable(cell) for cell in row] for row in table)
-    sides = ["left"] + ["right"] * (len(heading) - 1)
-    text = tabulate(rows, heading, "plain", disable_numparse=True, colalign=sides)
-    return ["", title, textwrap.indent(text, "  ")]
+    return ["", title, textwrap.indent(text_table(table, numeric=True), "  ")]
 
 
 def _lines(job: ReportedJob) -> Iterator[str]:

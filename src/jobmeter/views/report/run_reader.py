@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import TypeVar
 
-from jobmeter.views.node_usage import GpuSummary, Kill, NodeUsage, Timeline, foot_of_climb, gpu_name
+from jobmeter.views.formatting import gpu_name
+from jobmeter.views.node_usage import GpuSummary, Kill, NodeUsage, Timeline, foot_of_climb
 from jobmeter.views.report.promql import Labels, PrometheusApi, selector, span
 
 AFTERMATH = 600  # seconds after a run's end in which its last values are scraped
