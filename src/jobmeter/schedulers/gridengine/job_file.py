@@ -3,13 +3,12 @@
 It alone tells the time limit and the requests, and it is there before any task starts.
 """
 
-import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar
 
 from jobmeter.model.facts import Facts
-from jobmeter.schedulers.gridengine import units
+from jobmeter.schedulers.gridengine import memory, units
 from jobmeter.schedulers.gridengine.packed import Fields
 
 T = TypeVar("T")
@@ -25,8 +24,6 @@ _QUEUE_BASE, _TIME_LIMIT = 250, 24  # a spooled queue lacks some fields, its fir
 _ARRAY_FLAG = 0x80
 _ONCE_FOR_THE_JOB = 2
 _NO_LIMIT = 2**32 - 1
-# What the job expects to hold comes before caps on its address space.
-MEMORY_REQUESTS = ("m_mem_free", "h_rss", "mem_free", "h_vmem", "virtual_free")
 
 
 def facts(job: Fields, number: int, task_number: int, is_here: Callable[[str], bool]) -> Facts:
@@ -76,9 +73,11 @@ def _time_limit(task: Fields, grants: Sequence[Fields]) -> int | None:
 
 def _memory(requests: Sequence[Fields], slots: int, is_master: bool) -> int | None:
     by_name = {_get(request, _RESOURCE, str): request for request in requests}
-    for request in filter(None, map(by_name.get, MEMORY_REQUESTS)):
-        amount = _get(request, _AMOUNT, float)
+
+    def total(name: str) -> float | None:
+        if not (request := by_name.get(name)):
+            return None
         times = is_master if _get(request, _CONSUMED, int) == _ONCE_FOR_THE_JOB else slots
-        if math.isfinite(amount) and 0 < amount * times < 1 << 62:
-            return round(amount * times)
-    return None
+        return _get(request, _AMOUNT, float) * times
+
+    return memory.requested(total)

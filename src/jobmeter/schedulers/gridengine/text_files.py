@@ -7,7 +7,7 @@ from functools import partial
 from jobmeter.base.files import whole_number
 from jobmeter.base.text import as_text
 from jobmeter.model.facts import LONGEST_FACT, Facts
-from jobmeter.schedulers.gridengine import units
+from jobmeter.schedulers.gridengine import memory, units
 
 _LAST_SETTING = "default_domain"
 _LAST_FIGURE = "ru_nivcsw"
@@ -88,10 +88,15 @@ def _seconds(text: str) -> float | None:
 
 
 def _memory(config: bytes, slots: int) -> int | None:
-    """These are the lower of the job's request and its queue's limit."""
-    for name in ("h_rss", "h_vmem"):
-        with suppress(ValueError):
-            if size := units.gridengine_size(setting(config, name) or ""):
-                is_once = setting(config, f"{name}_is_consumable_job") == "1"
-                return size * (1 if is_once else slots)
-    return None
+    """The file has only `h_rss` and `h_vmem`: the lower of the job's and its queue's."""
+
+    def total(name: str) -> int | None:
+        if name not in ("h_rss", "h_vmem"):
+            return None  # any such line is of the job's own making
+        try:
+            size = units.gridengine_size(setting(config, name) or "") or 0
+        except ValueError:
+            return None
+        return size if setting(config, f"{name}_is_consumable_job") == "1" else size * slots
+
+    return memory.requested(total)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from jobmeter._native.cells import Row, text
 from jobmeter.model.queue import ClusterNode, load_state
+from jobmeter.schedulers.gridengine import memory
 from jobmeter.schedulers.gridengine.cluster import resources
 from jobmeter.schedulers.gridengine.cluster.markup import unescape
 from jobmeter.schedulers.records import count_of
@@ -53,7 +54,7 @@ class Host:
         used = sum(queue.used for queue in self.queues.values())
         gpus, allocated_gpus = self._consumable(resources.GPUS, capacities) or (0, 0)
         installed = max(0, resources.amount(self.memory)) or None
-        memory, allocated_memory = self._consumable(resources.MEMORY, capacities) or (
+        offered, allocated_memory = self._consumable(memory.RESOURCES, capacities) or (
             installed,
             None,
         )
@@ -64,7 +65,7 @@ class Host:
             queues=list(self.queues),
             cpus=cpus,
             gpus=gpus,
-            memory_bytes=memory,
+            memory_bytes=offered,
             allocated_cpus=used,
             allocated_gpus=allocated_gpus,
             allocated_memory_bytes=allocated_memory,

@@ -7,13 +7,14 @@ from sys import intern
 
 from jobmeter._native.cells import Row, moment, shared, text
 from jobmeter.model.queue import QueuedJob, count_tasks
+from jobmeter.schedulers.gridengine import memory
 from jobmeter.schedulers.gridengine.cluster import resources
 from jobmeter.schedulers.gridengine.cluster.markup import unescape
 from jobmeter.schedulers.records import count_of
 
 ANY_QUEUE = "*"
 
-_REQUEST = re.compile(r'hard_request name="(\w+)"[^>]*>([^<]*)')
+_REQUEST = re.compile(r'<(def_)?hard_request name="(\w+)"[^>]*>([^<]*)')
 # The first of these that heads a list with the job in it.
 _REASONS = {
     "begin_time": r"execution time not reached",
@@ -133,17 +134,20 @@ def _size(
 ) -> tuple[int, int, int]:
     """Slots, GPUs and bytes of memory."""
     count = count_of(slots or "")
-    listed = _REQUEST.findall(f"{defaults or ''}{asked or ''}")
-    requests = {name.lower(): value for name, value in listed}
+    own: dict[str, int] = {}
+    implied: dict[str, int] = {}
+    for is_default, name, value in _REQUEST.findall(f"{defaults or ''}{asked or ''}"):
+        times = 1 if name.lower() in counted_once else count
+        (implied if is_default else own)[name.lower()] = _each(value) * times
+    every = implied | own
+    gpus = every.get(resources.first_of(resources.GPUS, every), 0)
+    # The node sees only the job's own requests, so a default must not outrank one of them.
+    return count, gpus, memory.requested(own.get) or memory.requested(every.get) or 0
 
-    def total(names: tuple[str, ...]) -> int:
-        if not (name := resources.first_of(names, requests)):
-            return 0
-        try:
-            each = max(0, resources.amount(requests[name]))
-        except ValueError:
-            # A site's `gpu` may be a model's name, or true or false.
-            return 0
-        return each if name in counted_once else each * count
 
-    return count, total(resources.GPUS), total(resources.MEMORY)
+def _each(value: str) -> int:
+    try:
+        return max(0, resources.amount(value))
+    except ValueError:
+        # A site's `gpu` may be a model's name, or true or false.
+        return 0

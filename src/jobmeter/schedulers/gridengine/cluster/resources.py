@@ -1,16 +1,16 @@
 """Which of a site's complex attributes stand for memory and GPUs, and their amounts."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator
 from functools import lru_cache
 
 from jobmeter.base.commands import CommandError
+from jobmeter.schedulers.gridengine import memory
 from jobmeter.schedulers.gridengine.units import gridengine_size
 
-# Sites name their own. Of each kind, the first that a job or a host has counts.
-MEMORY = ("m_mem_free", "mem_free", "virtual_free", "h_rss", "h_vmem")
+# Sites name their own. The first that a job or a host has counts.
 GPUS = ("gpu", "gpus", "ngpus", "num_gpus", "gpu_card", "nvidia_gpu", "nvidia_gpus")
-_KNOWN = {"slots", *MEMORY, *GPUS}
+_KNOWN = {"slots", *memory.RESOURCES, *GPUS}
 
 
 def _definitions(table: str) -> Iterator[tuple[str, str]]:
@@ -31,7 +31,7 @@ def counted_once(table: str) -> set[str]:
     return {name.lower() for name, consumed in _definitions(table) if consumed in ("JOB", "HOST")}
 
 
-def first_of(names: tuple[str, ...], values: Mapping[str, str]) -> str:
+def first_of(names: tuple[str, ...], values: Container[str]) -> str:
     for name in names:
         if name in values:
             return name
