@@ -6,6 +6,8 @@ from jobmeter.cluster.ledger import Ledger
 from jobmeter.model.queue import QueuedJob
 from tests.support import scheduler_stand_in
 
+pytest_plugins = ["tests.support.site_fixtures"]
+
 # Before any recorded job was submitted.
 START = 1798219400
 

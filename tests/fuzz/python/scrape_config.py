@@ -1,7 +1,7 @@
 """A collector's configuration file, as `scrape-config --merge` edits it."""
 
 from jobmeter.cli.scrape_config import config_file, formats, yaml_text
-from tests.cluster.test_scrape_config import OPS_AGENT, PROMETHEUS
+from tests.cli.test_scrape_config import OPS_AGENT, PROMETHEUS
 
 SEEDS = [
     PROMETHEUS.encode(),

@@ -13,6 +13,8 @@ from jobmeter.compat.pbs_exporter.nodes import PbsNodeCollector
 from tests.support.sites import DATA, PBS, Series
 from tests.support.waiting import wait_for
 
+pytest_plugins = ["tests.support.site_fixtures"]
+
 
 def scrape(timeout=120):
     health = Health()

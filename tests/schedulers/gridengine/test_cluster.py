@@ -4,12 +4,17 @@ what tests/lab/gridengine_cluster.py submitted.
 
 import json
 import re
+import struct
 from collections import Counter
 from xml.etree import ElementTree
 
 import pytest
 
+from jobmeter.schedulers.gridengine import job_file, packed
+from tests.support.paths import DATA
 from tests.support.sites import SSH, jobmeter, serving
+
+pytest_plugins = ["tests.support.site_fixtures"]
 
 STATES = {"r": "running", "s": "suspended", **dict.fromkeys(("qw", "hqw", "Eqw"), "pending")}
 LONG_NAME = "gpu-h100-rack07-chassis01-node000036"
@@ -70,6 +75,42 @@ def test_reasons_and_requests(cell):
     assert page.by("state", "hpc_queue_gpus") == {"running": 3, "pending": 7}
     tasks = page.find("hpc_queue_job_info", name="sweep", user="alice", run="1", queue="all.q")
     assert [task.labels["jobid"] for task in tasks] == ["8.1", "8.3"]
+
+
+def on_the_node(request):
+    """The recorded job, of two slots, with these two requests in place of its own."""
+    content = (DATA / "gridengine/job-1.1").read_bytes()
+    content = content.replace(b"h_vmem\0", b"@300\0").replace(b"mem_free\0", b"@100\0")
+    for recorded, (name, gib) in zip((300, 100), request.items(), strict=True):
+        content = content.replace(b"@%d\0" % recorded, name.encode() + b"\0")
+        content = content.replace(struct.pack(">d", recorded << 20), struct.pack(">d", gib << 30))
+    return job_file.facts(packed.parse(content), 1, 1, "node1".__eq__).memory_requested
+
+
+def in_cluster_mode(cell, request, defaults=()):
+    """The one running job of gpu.q, which has two slots too."""
+    markup = [f'<def_hard_request name="{name}">16G</def_hard_request>' for name in defaults]
+    markup += [f'<hard_request name="{k}">{gib}G</hard_request>' for k, gib in request.items()]
+    own = '<hard_request name="m_mem_free" resource_contribution="0.000000">100m</hard_request>'
+    cell.edit("qstat.xml", own, "".join(markup))
+    return cell.monitor().poll().total("hpc_queue_memory_bytes", queue="gpu.q", state="running")
+
+
+@pytest.mark.parametrize(
+    ("asked", "defaults", "gib_a_slot"),
+    [
+        ({"h_rss": 8, "mem_free": 2}, [], 8),
+        ({"h_vmem": 8, "virtual_free": 2}, [], 8),
+        ({"h_vmem": 8, "mem_free": 2}, ["h_rss"], 2),
+        ({"h_rss": 0, "h_vmem": 3}, [], 3),
+    ],
+)
+def test_a_memory_request_is_the_same_as_on_the_node(cell, asked, defaults, gib_a_slot):
+    assert on_the_node(asked) == in_cluster_mode(cell, asked, defaults) == 2 * gib_a_slot << 30
+
+
+def test_a_job_that_asks_for_no_memory_counts_with_the_default(cell):
+    assert in_cluster_mode(cell, {}, ["h_vmem"]) == 32 << 30
 
 
 def test_hosts(cell):

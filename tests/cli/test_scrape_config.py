@@ -11,6 +11,8 @@ from tests.support import scheduler_stand_in
 from tests.support.prometheus_server import run_prometheus
 from tests.support.sites import jobmeter, serving
 
+pytest_plugins = ["tests.support.site_fixtures"]
+
 CONTROLLER = "--slurm.controller=ctl.example.org:6817"
 OPS = "--format=ops-agent"
 PAGES = ["/metrics/jobs", "/metrics/nodes", "/metrics/partitions", "/metrics/scheduler"]

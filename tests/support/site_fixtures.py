@@ -1,3 +1,5 @@
+"""Fixtures that put a recorded scheduler on the PATH, for a test module's `pytest_plugins`."""
+
 import pytest
 
 from tests.support.sites import Site

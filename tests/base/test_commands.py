@@ -11,6 +11,8 @@ from jobmeter.base.commands import CommandError, NotInstalled, Runner
 from jobmeter.base.ssh import SshRunner
 from tests.support.sites import SSH, wait_for_end
 
+pytest_plugins = ["tests.support.site_fixtures"]
+
 
 @pytest.mark.parametrize("waits", [True, False])
 def test_a_command_that_hangs_is_ended_with_its_children(site, monkeypatch, waits):

@@ -8,6 +8,8 @@ import pytest
 from tests.support.sites import SSH, Series, jobmeter, serving, wait_for_end
 from tests.support.waiting import wait_for
 
+pytest_plugins = ["tests.support.site_fixtures"]
+
 FAILURES = {
     "an error": 'echo "slurm_load_jobs error: Unable to contact slurm controller" >&2; exit 1',
     "an error after half": 'answer "$@" | head -n 5; exit 1',

@@ -6,6 +6,8 @@ import pytest
 
 from tests.support.sites import DATA, SLURM, Series
 
+pytest_plugins = ["tests.support.site_fixtures"]
+
 PAGES = ("jobs", "nodes", "partitions", "scheduler", "jobs-users-accts")
 WITH_PAGES = [name for name in SLURM if (DATA / name / "metrics-jobs.txt").exists()]
 

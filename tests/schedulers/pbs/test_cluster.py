@@ -9,6 +9,8 @@ from jobmeter.schedulers.pbs.cluster.replies import entries
 from jobmeter.schedulers.pbs.units import pbs_size
 from tests.support.sites import DATA, PBS
 
+pytest_plugins = ["tests.support.site_fixtures"]
+
 STATES = {"Q": "pending", "H": "pending", "W": "pending", "R": "running", "S": "suspended"}
 
 

@@ -9,6 +9,8 @@ from jobmeter.schedulers.slurm.cluster.resources import count_gpus, parse_tres
 from tests.support import scheduler_stand_in
 from tests.support.sites import SLURM, jobmeter
 
+pytest_plugins = ["tests.support.site_fixtures"]
+
 MIB = 2**20
 SEP = "\x1f"
 
