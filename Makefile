@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
-CORE_SOURCES := setup.py $(wildcard csrc/*.[ch] src/jobmeter/_native/*.pyx src/jobmeter/_native/*.px[di])
+CORE_SOURCES := setup.py $(wildcard csrc/*/*.[ch] src/jobmeter/_native/*.pyx src/jobmeter/_native/*.px[di])
 sources = $(wildcard $(shell git ls-files --cached --others --exclude-standard $(1)))
 
 .PHONY: run dev test test-tools lint docs clean

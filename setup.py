@@ -5,8 +5,12 @@ from setuptools import Extension, setup
 
 core = Extension(
     "jobmeter._native.sampler",
-    sources=["src/jobmeter/_native/sampler.pyx", *sorted(glob("csrc/*.c"))],
-    depends=sorted(glob("csrc/*.h")),
+    sources=[
+        "src/jobmeter/_native/sampler.pyx",
+        "csrc/launcher/privilege.c",
+        *sorted(glob("csrc/[spt]*/*.c")),
+    ],
+    depends=sorted(glob("csrc/*/*.h")),
     include_dirs=["csrc"],
     define_macros=[("Py_LIMITED_API", "0x030A0000")],
     extra_compile_args=["-std=c11", "-O2", "-g0", "-fvisibility=hidden", "-flto"],

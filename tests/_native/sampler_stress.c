@@ -9,7 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "sampler.h"
+#include "sampler/sampler.h"
 
 enum { LIVE_JOBS = 40, FEWEST_JOBS = 500, FEWEST_TICKS = 200, SCRAPERS = 2 };
 
@@ -24,8 +24,9 @@ static struct file files[] = {
 };
 static const char *const CONTENTS[] = {"usage_usec 7\n", "4096\n", "anon 4096\n",
                                        "8:0 rbytes=1\n8:1 rbytes=1\n8:2 rbytes=1\n"};
-static struct row row = {.name = {"cpu", 3}, .decimals = 3, .value = {1, {{LOAD, CPU_USAGE}}}};
-static struct family family = {{"#\n", 2}, 0, 1};
+static struct row row = {
+    .name = {"cpu", 3}, .decimals = 3, .value = {1, &(struct step){LOAD, CPU_USAGE}}};
+static struct family family = {{"#\n", 2}, 0, 0, 1};
 static struct plan plan = {
     .source_count = 1,
     .unified = {true},
@@ -37,7 +38,8 @@ static struct plan plan = {
     .rows = &row,
     .families = &family,
     .family_count = 1,
-    .allocated_cpus = {1, {{CONSTANT, 1}}},
+    .label_set_count = 1,
+    .allocated_cpus = {1, &(struct step){CONSTANT, 1}},
     .interval = SECOND / 2000,
     .window = SECOND,
     .shortest_rate_span = 1,
@@ -61,7 +63,7 @@ static void ignore(const volatile void *memory) {
 
 static void *scrape(void *unused) {
     static const char line[] = "cpu{job} 7\n";
-    for (struct text page = {0}; !done; page = (struct text){0}) {
+    for (struct buffer page = {0}; !done; page = (struct buffer){0}) {
         uint64_t tokens[4];
         sampler_lock(sampler);
         sampler_read(sampler);
@@ -93,7 +95,7 @@ static struct meter *begin_job(int number) {
     struct meter *meter = sampler_add(sampler, number, true);
     assert(cgroup_attach(&sampler->reader, meter, 0, name, status.st_ino, false));
     meter->cgroup->directories[0].real = true; /* so that files stay open */
-    assert(meter_label(meter, 0, "job", 3));
+    assert(label_set_put(sampler->label_sets, meter, (struct key){"job", 3}));
     sampler_set_pace(sampler, meter, false, true);
 
     size_t before = allocations;

@@ -160,3 +160,16 @@ def test_a_budget_replaces_the_plans_and_zero_gives_the_longest_interval(tmp_pat
     wait_for(lambda: sampler.interval > 0.01)
     assert sampler.interval == pytest.approx(10, abs=0.011)
     assert sampler.demand > 1e-8 / 0.01  # still that of the plan's interval
+
+
+def test_lines_keep_the_order_of_their_meters_as_labels_come_and_go(sampler):
+    meters = [Meter(sampler, history=n % 2) for n in range(5)]
+    for n in (3, 0, 4, 2, 1):
+        meters[n].push({CAP: n})
+        meters[n].label(0, b'name="old"')
+    meters[0].label(0, b'name="new"')
+    meters[3].label(0, None)
+    del meters[2]
+    assert lines(sampler) == ['cap{name="new"} 0', 'cap{name="old"} 1', 'cap{name="old"} 4']
+    with pytest.raises(IndexError):
+        meters[0].label(1, b"")

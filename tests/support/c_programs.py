@@ -5,6 +5,7 @@ import subprocess
 from tests.support.paths import ROOT
 
 CSRC = ROOT / "csrc"
+LIBRARY = ("sampler", "proc", "text")
 MEMORY_CHECKS = "address,undefined"
 
 
@@ -16,7 +17,7 @@ class Builder:
         self._command = [compiler, "-std=c11", "-O1", "-g", "-Wall", "-Wextra", "-Werror"]
         self._command += [f"-fsanitize={sanitizers}", "-fno-sanitize-recover=all", f"-I{CSRC}"]
         directory.mkdir(parents=True, exist_ok=True)
-        sources = sorted(CSRC.glob("*.c"))
+        sources = [path for part in LIBRARY for path in sorted(CSRC.glob(f"{part}/*.c"))]
         subprocess.run([*self._command, "-c", *sources], cwd=directory, check=True)
         objects = [f"{source.stem}.o" for source in sources]
         subprocess.run(["ar", "rcs", "core.a", *objects], cwd=directory, check=True)

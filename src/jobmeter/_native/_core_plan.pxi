@@ -42,7 +42,6 @@ cdef dict OPERATIONS = {
     "add": c.ADD,
     "subtract": c.SUBTRACT,
     "otherwise": c.OTHERWISE,
-    "higher": c.HIGHER,
     "when": c.WHEN,
 }
 cdef dict SPREADS = {None: c.SINGLE, "device": c.PER_DEVICE, "major": c.PER_MAJOR}
@@ -68,6 +67,8 @@ cdef uint64_t nanoseconds(double seconds) noexcept:
 @cython.final
 cdef class CompiledPlan:
     cdef c.plan plan
+    cdef c.step *steps  # of all formulas
+    cdef size_t step_count
     cdef list strings
     cdef list files
     cdef dict slots
@@ -82,6 +83,8 @@ cdef class CompiledPlan:
         for source, unified in enumerate(plan.unified):
             self.plan.unified[source] = unified
         self.plan.oom_source = plan.oom_source
+        steps = sum([len(row.value) for family in plan.families for row in family.rows])
+        self.steps = <c.step *>zeroed(steps + len(plan.allocated_cpus), sizeof(c.step))
         self.copy_formula(&self.plan.allocated_cpus, plan.allocated_cpus)
         for i in range(<int>c.BUSY_BOUNDS):
             self.plan.busy_bounds[i] = round(plan.busy_bounds[i] * 1e6)
@@ -91,6 +94,7 @@ cdef class CompiledPlan:
         self.mark_pushed_counters(plan.files)
 
     def __dealloc__(self):
+        free(self.steps)
         free(self.plan.files)
         free(self.plan.rows)
         free(self.plan.families)
@@ -112,11 +116,12 @@ cdef class CompiledPlan:
 
     cdef copy_formula(self, c.formula *formula, steps):
         formula.length = at_most(len(steps), c.MAX_STEPS, "steps in a formula")
-        for i, (operation, operand) in enumerate(steps):
+        formula.steps = &self.steps[self.step_count]
+        for operation, operand in steps:
             if operation == "load_device":
                 at_most(operand + 1, c.DEVICE_COLUMNS, "readings per device")
-            formula.steps[i].op = OPERATIONS[operation]
-            formula.steps[i].operand = operand
+            self.steps[self.step_count] = c.step(OPERATIONS[operation], operand)
+            self.step_count += 1
 
     cdef copy_files(self, files):
         cdef c.file *file
@@ -124,6 +129,7 @@ cdef class CompiledPlan:
             files[i] for _, i in sorted([(CADENCES[f.cadence], i) for i, f in enumerate(files)])
         ]
         self.plan.file_count = at_most(len(files), c.MAX_FILES, "files")
+        at_most([f.cadence for f in files].count("tick"), c.MAX_TICK_FILES, "files in a tick")
         self.plan.files = <c.file *>zeroed(len(files), sizeof(c.file))
         for i, planned in enumerate(self.files):
             file = &self.plan.files[<size_t>i]
@@ -156,6 +162,8 @@ cdef class CompiledPlan:
             family = &self.plan.families[self.plan.family_count]
             self.plan.family_count += 1
             family.header = self.keep(planned.header)
+            family.label_set = planned.label_set
+            self.plan.label_set_count = max(self.plan.label_set_count, family.label_set + 1)
             family.first_row = self.plan.row_count
             family.row_count = len(planned.rows)
             for line in planned.rows:
@@ -163,7 +171,6 @@ cdef class CompiledPlan:
                 self.plan.row_count += 1
                 row.name = self.keep(line.name)
                 row.labels = self.keep(line.labels)
-                row.label_set = at_most(line.label_set + 1, c.MAX_LABEL_SETS, "label sets") - 1
                 row.spread = SPREADS[line.spread]
                 row.decimals = at_most(line.decimals, 18, "decimals")
                 self.copy_formula(&row.value, line.value)

@@ -119,7 +119,7 @@ cdef tuple as_tuple(c.spent spent):
 
 @cython.final
 cdef class Process:
-    """One process and its last figures. It owns up to two descriptors."""
+    """One process and its last readings. It owns up to two descriptors."""
 
     cdef c.process process
     cdef bint is_being_read

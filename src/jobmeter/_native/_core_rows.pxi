@@ -115,7 +115,7 @@ cdef class RowMaker:
                 if self.kinds[i] == NUMBER_CELL:
                     number = c.parse_digits(values.text, values.length)
                 elif self.kinds[i] == MOMENT_CELL:
-                    number = c.parse_moment(values.text, values.length)
+                    number = c.parse_timestamp(values.text, values.length)
                 cell = self.text(values) if number == c.ABSENT else <object>number
             Py_INCREF(cell)
             PyList_SetItem(row, i, cell)

@@ -6,7 +6,7 @@ cdef extern from "stdbool.h":
     ctypedef bint cbool "bool"
 
 
-cdef extern from "parse.h" nogil:
+cdef extern from "text/parse.h" nogil:
     const uint64_t ABSENT
 
     struct key:
@@ -22,11 +22,17 @@ cdef extern from "parse.h" nogil:
     size_t count_ids(const char *, size_t, char)
 
 
-cdef extern from "subtree.h" nogil:
+cdef extern from "text/buffer.h" nogil:
+    struct buffer:
+        char *bytes
+        size_t length, room
+
+
+cdef extern from "sampler/subtree.h" nogil:
     size_t list_members(const char *, char *, size_t)
 
 
-cdef extern from "pbs_records.h" nogil:
+cdef extern from "text/pbs_records.h" nogil:
     struct pbs_record:
         const char *name
         const char *resource
@@ -37,9 +43,9 @@ cdef extern from "pbs_records.h" nogil:
     bint pbs_read_record(const char *, size_t, size_t, pbs_record *)
 
 
-cdef extern from "plan.h" nogil:
+cdef extern from "sampler/plan.h" nogil:
     enum:
-        MAX_SOURCES, MAX_FILES, MAX_KEYS, MAX_SLOTS, MAX_STEPS, MAX_LABEL_SETS
+        MAX_SOURCES, MAX_FILES, MAX_TICK_FILES, MAX_KEYS, MAX_SLOTS, MAX_STEPS
         DEVICE_COLUMNS, BUSY_BOUNDS
     enum role:
         CPU_USAGE, MEMORY_USAGE, MEMORY_LIMIT, MEMORY_ANON, MEMORY_SHMEM, USABLE_CPUS, POPULATED
@@ -52,7 +58,7 @@ cdef extern from "plan.h" nogil:
     enum cadence:
         EVERY_TICK, ON_EVENT, ON_MEMORY, SLOW, RARE
     enum operation:
-        LOAD, LOAD_DEVICE, CONSTANT, LIMITED, ADD, SUBTRACT, OTHERWISE, HIGHER, WHEN
+        LOAD, LOAD_DEVICE, CONSTANT, LIMITED, ADD, SUBTRACT, OTHERWISE, WHEN
     enum spread:
         SINGLE, PER_DEVICE, PER_MAJOR
 
@@ -73,20 +79,20 @@ cdef extern from "plan.h" nogil:
 
     struct formula:
         size_t length
-        step steps[MAX_STEPS]
+        const step *steps
 
     struct row:
         key name, labels
-        int label_set, decimals
+        int decimals
         spread spread
         formula value
 
     struct family:
         key header
-        size_t first_row, row_count
+        size_t label_set, first_row, row_count
 
     struct plan:
-        size_t source_count, slot_count, file_count, row_count, family_count
+        size_t source_count, slot_count, file_count, row_count, family_count, label_set_count
         cbool unified[MAX_SOURCES]
         int oom_source
         kind kinds[MAX_SLOTS]
@@ -104,7 +110,7 @@ cdef extern from "plan.h" nogil:
     uint64_t evaluate(const formula *, const uint64_t *, const uint64_t *)
 
 
-cdef extern from "sampler.h" nogil:
+cdef extern from "sampler/sampler.h" nogil:
     enum:
         STEPS_PER_WINDOW, HISTORY_STEPS
 
@@ -131,21 +137,23 @@ cdef extern from "sampler.h" nogil:
         size_t device_count
         history history
 
-    struct text:
-        char *bytes
-        size_t length, room
+    struct label_set:
+        pass
 
     struct reader:
         size_t kept_descriptors
 
     struct sampler:
-        int notices
+        label_set *label_sets
+        int changes
         uint64_t fake_now
         reader reader
 
     point history_at(const history *, size_t)
 
-    bint meter_label(meter *, int, const char *, size_t)
+    bint label_set_put(label_set *, meter *, key)
+    void label_set_remove(label_set *, meter *)
+
     bint meter_is_light(const meter *)
     void meter_push(meter *, int, uint64_t)
     void meter_derive(meter *)
@@ -178,15 +186,15 @@ cdef extern from "sampler.h" nogil:
     void sampler_refresh(sampler *, meter *)
     size_t sampler_tick(sampler *)
     void sampler_read(sampler *)
-    bint sampler_render(sampler *, text *)
+    bint sampler_render(sampler *, buffer *)
     size_t sampler_take_changed(sampler *, uint64_t *, size_t)
 
 
-cdef extern from "privilege.h":
+cdef extern from "launcher/privilege.h":
     int drop_inheritable_capabilities()
 
 
-cdef extern from "proc.h" nogil:
+cdef extern from "proc/proc.h" nogil:
     struct spent:
         uint64_t user, system, major_faults
 
@@ -217,7 +225,7 @@ cdef extern from "proc.h" nogil:
     void process_close_files(process *)
 
 
-cdef extern from "replies.h" nogil:
+cdef extern from "text/replies.h" nogil:
     enum:
         MOST_FIELDS
 
@@ -240,6 +248,6 @@ cdef extern from "replies.h" nogil:
     const char *split_slurm_line(key, const char *, const char *, picked *, size_t *)
 
 
-cdef extern from "moments.h" nogil:
+cdef extern from "text/timestamps.h" nogil:
     uint64_t parse_digits(const char *, size_t)
-    uint64_t parse_moment(const char *, size_t)
+    uint64_t parse_timestamp(const char *, size_t)

@@ -76,7 +76,7 @@ cdef class Sampler:
 
     def fileno(self):
         """Readable once `take_changed` has something to say."""
-        return self.sampler.notices
+        return self.sampler.changes
 
     @property
     def ticks(self):
@@ -140,7 +140,7 @@ cdef class Sampler:
 
     def render(self):
         """The page, with window maxima that cover every reading on it."""
-        cdef c.text text = c.text(<char *>malloc(self.page_size + 1), 0, self.page_size)
+        cdef c.buffer text = c.buffer(<char *>malloc(self.page_size + 1), 0, self.page_size)
         cdef bint whole = text.bytes != NULL
         with nogil:
             c.sampler_lock(self.sampler)
@@ -244,16 +244,19 @@ cdef class Meter:
             c.sampler_unlock(self.sampler)
 
     def label(self, int label_set, bytes text):
-        cdef const char *start = NULL
-        cdef size_t length = 0
-        cdef bint done
-        if not 0 <= label_set < c.MAX_LABEL_SETS:
+        """Show it in the families of a label set under rendered labels, or with None no longer."""
+        cdef c.key labels = c.key(NULL, 0)
+        cdef bint done = True
+        if not 0 <= label_set < <int>self.owner.compiled.plan.label_set_count:
             raise IndexError(label_set)
         if text is not None:
-            start, length = text, len(text)
+            labels = c.key(text, len(text))
         with nogil:
             c.sampler_lock(self.sampler)
-            done = c.meter_label(self.meter, label_set, start, length)
+            if labels.name:
+                done = c.label_set_put(&self.sampler.label_sets[label_set], self.meter, labels)
+            else:
+                c.label_set_remove(&self.sampler.label_sets[label_set], self.meter)
             c.sampler_unlock(self.sampler)
         if not done:
             raise MemoryError

@@ -43,7 +43,6 @@ class PlannedFile:
 class PlannedRow:
     name: str
     labels: bytes
-    label_set: int
     spread: str | None
     decimals: int
     value: Steps
@@ -52,6 +51,7 @@ class PlannedRow:
 @dataclass(frozen=True)
 class PlannedFamily:
     header: str
+    label_set: int
     rows: list[PlannedRow]
 
 
@@ -98,7 +98,10 @@ class Plan:
 
     def _plan_family(self, family: Family) -> PlannedFamily:
         header = f"# HELP {family.name} {family.help}\n# TYPE {family.name} {family.type}\n"
-        return PlannedFamily(header, [self._plan_row(family, row) for row in family.rows])
+        label_set = self.label_sets.setdefault(family.label_set, len(self.label_sets))
+        return PlannedFamily(
+            header, label_set, [self._plan_row(family, row) for row in family.rows]
+        )
 
     def _plan_row(self, family: Family, row: Row) -> PlannedRow:
         value = list(self._compile(row.value))
@@ -107,7 +110,6 @@ class Plan:
         return PlannedRow(
             family.name + row.suffix,
             row.spread.encode() if row.spread else labels.render(row.labels),
-            self.label_sets.setdefault(family.label_set, len(self.label_sets)),
             row.spread,
             row.decimals,
             value,

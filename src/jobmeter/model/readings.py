@@ -46,10 +46,6 @@ class Formula:
     def otherwise(self, other: "Formula | int") -> "Formula":
         return Operation("otherwise", (self, other))
 
-    def or_higher(self, other: "Formula | int") -> "Formula":
-        """The higher of those that are present."""
-        return Operation("higher", (self, other))
-
     def when(self, condition: "Formula") -> "Formula":
         """Absent unless the condition is above zero."""
         return Operation("when", (self, condition))

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "parse.h"
+#include "text/parse.h"
 
 static const struct key KEYS[] = {{"anon", 4}, {"some", 4}, {"rbytes", 6}, {"Read", 4}};
 enum { KEY_COUNT = sizeof KEYS / sizeof *KEYS };

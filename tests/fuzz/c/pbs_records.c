@@ -2,7 +2,7 @@
 #include <assert.h>
 #include <stdint.h>
 
-#include "pbs_records.h"
+#include "text/pbs_records.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     const char *file = (const char *)data;

@@ -3,7 +3,7 @@
 #include <stdint.h>
 #include <string.h>
 
-#include "proc_parse.h"
+#include "proc/proc_parse.h"
 
 /* Thousands of such figures add up without wrapping. */
 static bool is_bounded(uint64_t figure) {

@@ -5,9 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "render.h"
+#include "sampler/render.h"
 
-enum { SLOTS = 4, ROWS = 3, METERS = 3 };
+enum { SLOTS = 4, ROWS = 3, METERS = 3, STEPS = 24 };
 
 static struct key input;
 
@@ -29,26 +29,27 @@ static uint64_t take_reading(void) {
     return bytes == 9 ? ABSENT : take_number(bytes);
 }
 
-static void take_formula(struct formula *formula, bool per_device) {
-    size_t depth = 0, length = 1 + take_number(1) % (MAX_STEPS / 2);
+static void take_formula(struct formula *formula, struct step *steps, bool per_device) {
+    formula->steps = steps;
+    size_t depth = 0, length = 1 + take_number(1) % (STEPS / 2);
     while (formula->length < length || depth > 1) {
         enum operation op = formula->length < length ? take_number(1) % (WHEN + 1) : OTHERWISE;
         if (depth < (op > LIMITED ? 2 : op == LIMITED) || (op == LOAD_DEVICE && !per_device))
             op = LOAD;
         uint64_t operand = op == CONSTANT ? take_reading() : take_number(1) % SLOTS;
-        formula->steps[formula->length++] = (struct step){op, operand};
+        steps[formula->length++] = (struct step){op, operand};
         depth += op < LIMITED ? 1 : op > LIMITED ? -1 : 0;
     }
 }
 
-static struct meter *take_meter(const struct plan *plan) {
+static struct meter *take_meter(const struct plan *plan, struct key *labels) {
     struct meter *meter = meter_new(plan, 0, true);
-    struct key labels = take_bytes(take_number(1));
-    if (take_number(1) % 4) meter_label(meter, 0, labels.name, labels.length);
+    *labels = take_bytes(take_number(1));
+    if (take_number(1) % 4 == 0) labels->name = NULL;
     for (int slot = 0; slot < SLOTS; slot++) meter->slots[slot] = take_reading();
     for (size_t minor = take_number(1) % 3; minor; minor--) {
         struct device *device = meter_device(meter, take_number(1) % 2, minor, true);
-        for (int i = 0; i < DEVICE_COLUMNS; i++) device->columns[i] = take_reading();
+        for (int i = 0; i < SLOTS; i++) device->columns[i] = take_reading();
     }
     return meter;
 }
@@ -72,8 +73,8 @@ static void print_line(FILE *page, const struct row *row, struct key labels, con
             digits + point);
 }
 
-static void print_row(FILE *page, const struct row *row, const struct meter *meter) {
-    struct key labels = meter->labels[0];
+static void print_row(FILE *page, const struct row *row, const struct meter *meter,
+                      struct key labels) {
     if (!labels.name) return;
     if (row->spread == SINGLE)
         print_line(page, row, labels, NULL, evaluate(&row->value, meter->slots, NULL));
@@ -97,32 +98,49 @@ static void print_row(FILE *page, const struct row *row, const struct meter *met
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     input = (struct key){(const char *)data, size};
     struct row rows[ROWS] = {0};
+    struct step steps[ROWS][STEPS];
     for (struct row *row = rows; row < rows + ROWS; row++) {
         row->name = take_bytes(take_number(1) % 64);
         row->spread = take_number(1) % (PER_MAJOR + 1);
         row->labels = row->spread == SINGLE ? take_bytes(take_number(1)) : (struct key){"of", 2};
         row->decimals = take_number(1) % 19;
-        take_formula(&row->value, row->spread != SINGLE);
+        take_formula(&row->value, steps[row - rows], row->spread != SINGLE);
     }
-    struct family family = {{"# HELP\n", 7}, 0, ROWS};
+    struct family family = {{"# HELP\n", 7}, 0, 0, ROWS};
     struct plan plan = {
         .slot_count = SLOTS, .rows = rows, .window = SECOND, .block_devices_path = "/dev/null"};
-    struct meters meters = TAILQ_HEAD_INITIALIZER(meters);
-    struct text expected = {0}, page = {0};
+    struct meter *meters[METERS];
+    struct key labels[METERS];
+    struct buffer expected = {0}, page = {0};
     FILE *stream = open_memstream(&expected.bytes, &expected.length);
     for (int i = 0; i < METERS; i++) {
-        struct meter *meter = take_meter(&plan);
-        TAILQ_INSERT_TAIL(&meters, meter, link);
-        for (int row = 0; row < ROWS; row++) print_row(stream, &rows[row], meter);
+        meters[i] = take_meter(&plan, &labels[i]);
+        meters[i]->serial = i;
+        for (int row = 0; row < ROWS; row++) print_row(stream, &rows[row], meters[i], labels[i]);
     }
     fclose(stream);
 
-    assert(render_family(&page, &plan, &family, &meters));
-    assert(page.length == (expected.length ? family.header.length + expected.length : 0));
-    assert(!memcmp(page.bytes + page.length - expected.length, expected.bytes, expected.length));
+    /* Labels come and go in any order, and the last ones count. */
+    struct label_set set = TAILQ_HEAD_INITIALIZER(set);
+    for (int i = 0; i < METERS; i++)
+        assert(label_set_put(&set, meters[take_number(1) % METERS], (struct key){"old", 3}));
+    for (size_t first = take_number(1), n = 0; n < METERS; n++) {
+        size_t i = (first + n) % METERS;
+        if (labels[i].name)
+            assert(label_set_put(&set, meters[i], labels[i]));
+        else
+            label_set_remove(&set, meters[i]);
+    }
 
-    for (struct meter *meter; (meter = TAILQ_FIRST(&meters)); meter_free(meter))
-        TAILQ_REMOVE(&meters, meter, link);
+    assert(render_family(&page, &plan, &family, &set));
+    assert(page.length == (expected.length ? family.header.length + expected.length : 0));
+    assert(!page.length ||
+           !memcmp(page.bytes + page.length - expected.length, expected.bytes, expected.length));
+
+    for (int i = 0; i < METERS; i++) {
+        label_set_remove_from_all(meters[i]);
+        meter_free(meters[i]);
+    }
     free(page.bytes);
     free(expected.bytes);
     return 0;

@@ -2,8 +2,8 @@
 #include <assert.h>
 #include <string.h>
 
-#include "moments.h"
-#include "replies.h"
+#include "text/replies.h"
+#include "text/timestamps.h"
 
 static struct key key(const char *name) {
     return (struct key){name, strlen(name)};
@@ -13,7 +13,7 @@ static void check(const struct picked *values, size_t count, const char *start, 
     for (const struct picked *value = values; value < values + count; value++) {
         assert(value->text ? value->text >= start : !value->length);
         assert(!value->text || value->length <= (size_t)(end - value->text));
-        uint64_t seconds = parse_moment(value->text, value->length);
+        uint64_t seconds = parse_timestamp(value->text, value->length);
         assert(seconds == ABSENT || seconds < 1000000000000000000);
     }
 }
@@ -30,7 +30,7 @@ static void read_all(record_reader *read, const struct picker *picker, const cha
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     const char *text = size ? (const char *)data : "", *end = text + size;
-    parse_moment(text, size);
+    parse_timestamp(text, size);
 
     struct picker pbs = {.mark = key("\t")};
     picker_add(&pbs, key("qtime"), key(""));

@@ -248,7 +248,7 @@ static void end_walk(struct reader *reader, struct meter *meter, int source, str
 
 /* Counts come from the first hierarchy that lists members, but any one shows that there are some.
  * Returns why that failed, or 0. */
-static int survey_members(struct reader *reader, struct meter *meter, bool count) {
+static int read_members(struct reader *reader, struct meter *meter, bool count) {
     int error = 0;
     bool found = false;
     if (count) meter->slots[PROCESSES] = meter->slots[THREADS] = ABSENT;
@@ -276,7 +276,7 @@ static int survey_members(struct reader *reader, struct meter *meter, bool count
     return error;
 }
 
-static int survey_oom_kills(struct reader *reader, struct meter *meter) {
+static int read_oom_kills(struct reader *reader, struct meter *meter) {
     int source = reader->plan->oom_source;
     if (source < 0 || meter->cgroup->directories[source].is_root) return 0;
     struct walk walk;
@@ -287,18 +287,18 @@ static int survey_oom_kills(struct reader *reader, struct meter *meter) {
     return walk.error;
 }
 
-static void do_chores(struct reader *reader, struct meter *meter, unsigned work) {
+static void walk_subtree(struct reader *reader, struct meter *meter, unsigned work) {
     struct cgroup *cgroup = meter->cgroup;
     if (work & RARE) cgroup->too_large = false;
     bool count = work & COUNT_MEMBERS;
     int error = 0;
     if (!cgroup->too_large &&
         (count || (work & FIND_MEMBER && meter->slots[POPULATED] == ABSENT))) {
-        error = survey_members(reader, meter, count);
+        error = read_members(reader, meter, count);
         cgroup->too_large = error == E2BIG;
         if (count) set_error(meter, WALKS, error);
     }
-    if (work & COUNT_OOM_KILLS) error = survey_oom_kills(reader, meter);
+    if (work & COUNT_OOM_KILLS) error = read_oom_kills(reader, meter);
     if (error) set_error(meter, WALKS, error);
 }
 
@@ -319,7 +319,7 @@ void cgroup_read(struct reader *reader, struct meter *meter, unsigned work) {
     } else if (meter->slots[CPU_USAGE] > cpu_before && !(work & (COUNT_MEMBERS | FIND_MEMBER))) {
         set_populated(meter, true);
     }
-    if (work > ALL_FILES) do_chores(reader, meter, work);
+    if (work > ALL_FILES) walk_subtree(reader, meter, work);
     if (work != EVERY_TICK) meter_derive(meter);
     for (size_t source = 0; opened && source < plan->source_count; source++)
         close_directory(&cgroup->directories[source]);

@@ -3,7 +3,7 @@
 #ifndef JOBMETER_PLAN_H
 #define JOBMETER_PLAN_H
 
-#include "parse.h"
+#include "text/parse.h"
 
 #define SECOND UINT64_C(1000000000)
 #define MILLION 1000000
@@ -11,11 +11,11 @@
 enum {
     MAX_SOURCES = 12,
     MAX_FILES = 64,
+    MAX_TICK_FILES = 16,
     MAX_KEYS = 32,
-    MAX_SLOTS = 256,
-    MAX_STEPS = 24,
-    MAX_LABEL_SETS = 24,
-    DEVICE_COLUMNS = 4,
+    MAX_SLOTS = 512,
+    MAX_STEPS = 128,
+    DEVICE_COLUMNS = 12,
     BUSY_BOUNDS = 5,
 };
 
@@ -79,7 +79,6 @@ enum operation {
     ADD,
     SUBTRACT, /* stops at zero */
     OTHERWISE,
-    HIGHER,
     WHEN, /* the first operand, while the second is above zero */
 };
 
@@ -91,16 +90,15 @@ struct step {
 /* In postfix order. */
 struct formula {
     size_t length;
-    struct step steps[MAX_STEPS];
+    const struct step *steps;
 };
 
 enum spread { SINGLE, PER_DEVICE, PER_MAJOR };
 
-/* One line for each meter that has labels in `label_set`. */
+/* One line for each meter in the family's label set. */
 struct row {
     struct key name;
     struct key labels; /* constant ones; or the name of the label that `spread` fills */
-    int label_set;
     enum spread spread;
     int decimals;
     struct formula value;
@@ -108,7 +106,7 @@ struct row {
 
 struct family {
     struct key header;
-    size_t first_row, row_count;
+    size_t label_set, first_row, row_count;
 };
 
 struct plan {
@@ -116,7 +114,7 @@ struct plan {
     bool unified[MAX_SOURCES];
     int oom_source; /* the v1 memory hierarchy, or -1 */
 
-    size_t slot_count, file_count, row_count, family_count;
+    size_t slot_count, file_count, row_count, family_count, label_set_count;
     enum kind kinds[MAX_SLOTS];
     struct file *files;
     struct row *rows;

@@ -1,5 +1,5 @@
 #define _GNU_SOURCE
-#include "moments.h"
+#include "timestamps.h"
 
 #include <string.h>
 #include <time.h>
@@ -37,7 +37,7 @@ static uint64_t seconds_at(uint64_t year, uint64_t month, uint64_t day, const ch
     return midnight.tm_mday == (int)day ? seconds + (hour * 60 + minute) * 60 + second : ABSENT;
 }
 
-uint64_t parse_moment(const char *text, size_t length) {
+uint64_t parse_timestamp(const char *text, size_t length) {
     if (length >= ISO_LENGTH && text[4] == '-' && text[7] == '-' && text[10] == 'T') {
         return seconds_at(parse_digits(text, 4), parse_digits(text + 5, 2),
                           parse_digits(text + 8, 2), text + 11);

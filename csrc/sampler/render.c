@@ -1,7 +1,6 @@
 #define _GNU_SOURCE
 #include "render.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 enum { PUNCTUATION = 16 };
@@ -16,29 +15,17 @@ char *render_number(char *out, uint64_t value, int decimals) {
     return mempcpy(out, at, end - at);
 }
 
-/* Where to write up to `length` more bytes, or NULL. */
-static char *reserve(struct text *text, size_t length) {
-    if (text->room - text->length < length) {
-        size_t room = text->room + text->room / 2 + length;
-        char *bytes = realloc(text->bytes, room);
-        if (!bytes) return NULL;
-        text->bytes = bytes;
-        text->room = room;
-    }
-    return text->bytes + text->length;
-}
-
 static char *put(char *out, struct key piece) {
     return mempcpy(out, piece.name, piece.length);
 }
 
 /* `own` is the value of the label that a spread row fills, else NULL. */
-static bool render_line(struct text *text, const struct row *row, struct key labels,
+static bool render_line(struct buffer *text, const struct row *row, struct key labels,
                         const char *own, uint64_t value) {
     if (value == ABSENT) return true;
     size_t own_length = own ? strlen(own) : 0;
-    char *out = reserve(text, row->name.length + labels.length + row->labels.length + own_length +
-                                  LONGEST_NUMBER + PUNCTUATION);
+    char *out = buffer_reserve(text, row->name.length + labels.length + row->labels.length +
+                                         own_length + LONGEST_NUMBER + PUNCTUATION);
     if (!out) return false;
     out = put(out, row->name);
     bool labelled = labels.length || row->labels.length;
@@ -72,9 +59,10 @@ static uint64_t total_of_major(const struct row *row, const struct meter *meter,
     return total;
 }
 
-static bool render_row(struct text *text, const struct row *row, const struct meter *meter) {
-    struct key labels = meter->labels[row->label_set];
-    if (!labels.name) return true;
+static bool render_row(struct buffer *text, const struct row *row,
+                       const struct membership *member) {
+    const struct meter *meter = member->meter;
+    struct key labels = {member->labels, member->length};
     if (row->spread == SINGLE)
         return render_line(text, row, labels, NULL, evaluate(&row->value, meter->slots, NULL));
     for (size_t i = 0; i < meter->device_count; i++) {
@@ -89,16 +77,18 @@ static bool render_row(struct text *text, const struct row *row, const struct me
     return true;
 }
 
-bool render_family(struct text *text, const struct plan *plan, const struct family *family,
-                   const struct meters *meters) {
+bool render_family(struct buffer *text, const struct plan *plan, const struct family *family,
+                   const struct label_set *set) {
+    if (TAILQ_EMPTY(set)) return true;
     size_t start = text->length;
-    char *out = reserve(text, family->header.length);
+    char *out = buffer_reserve(text, family->header.length);
     if (!out) return false;
     text->length = put(out, family->header) - text->bytes;
     const struct row *rows = plan->rows + family->first_row;
-    for (const struct meter *meter = TAILQ_FIRST(meters); meter; meter = TAILQ_NEXT(meter, link)) {
+    const struct membership *member;
+    TAILQ_FOREACH(member, set, link) {
         for (size_t i = 0; i < family->row_count; i++) {
-            if (!render_row(text, &rows[i], meter)) return false;
+            if (!render_row(text, &rows[i], member)) return false;
         }
     }
     if (text->length == start + family->header.length) text->length = start;

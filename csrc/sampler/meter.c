@@ -35,18 +35,8 @@ struct meter *meter_new(const struct plan *plan, uint64_t now, bool history) {
 }
 
 void meter_free(struct meter *meter) {
-    for (int set = 0; set < MAX_LABEL_SETS; set++) meter_label(meter, set, NULL, 0);
     free(meter->devices);
     free(meter);
-}
-
-bool meter_label(struct meter *meter, int label_set, const char *text, size_t length) {
-    char *copy = text ? malloc(length + 1) : NULL;
-    if (text && !copy) return false;
-    if (text) memcpy(copy, text, length);
-    free((char *)meter->labels[label_set].name);
-    meter->labels[label_set] = (struct key){copy, length};
-    return true;
 }
 
 void meter_store(struct meter *meter, int slot, uint64_t value) {

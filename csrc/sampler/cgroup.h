@@ -6,7 +6,7 @@
 #include "subtree.h"
 
 /* Work for a pass besides the files of a cadence. */
-enum chore {
+enum subtree_work {
     COUNT_MEMBERS = 32,
     FIND_MEMBER = 64,
     COUNT_OOM_KILLS = 128,
@@ -51,8 +51,8 @@ struct cgroup {
     uint8_t errors[MAX_FILES + 1];
     bool reported[MAX_FILES + 1];
     struct directory directories[MAX_SOURCES];
-    struct oom_ledger oom;
-    int set_aside[MAX_FILES];
+    struct oom_counts oom;
+    int set_aside[MAX_TICK_FILES];
 };
 
 /* Gives the meter a directory, in place of any other in that hierarchy. False without memory. */
@@ -62,7 +62,7 @@ bool cgroup_attach(struct reader *reader, struct meter *meter, int source, const
 /* The last readings stay, but for those that describe an instant. */
 void cgroup_detach(struct reader *reader, struct meter *meter);
 
-/* `work` holds bits of `enum cadence` and `enum chore`. */
+/* `work` holds bits of `enum cadence` and `enum subtree_work`. */
 void cgroup_read(struct reader *reader, struct meter *meter, unsigned work);
 
 /* Makes the next read open the files of a tick anew. The old ones stay open, so that the new ones

@@ -37,7 +37,7 @@ int proc_read_stat(struct proc *proc, int pid, struct proc_stat *stat);
 int proc_read_status(struct proc *proc, int pid, struct proc_status *status);
 
 void process_init(struct process *process, int pid, uint64_t start);
-/* Another process under the same pid is ESRCH. A failure leaves the last figures. */
+/* Another process under the same pid is ESRCH. A failure leaves the last readings. */
 int process_read(struct proc *proc, struct process *process);
 /* It has changed by another's doing, so its next reading must not be spared. */
 void process_doubt(struct process *process);

@@ -12,9 +12,11 @@
 struct sampler {
     const struct plan *plan;
     pthread_mutex_t lock;
-    struct meters meters;
-    int notices; /* an eventfd, readable once some meter has `changed` */
-    bool notice_sent;
+    struct meters meters; /* without the light ones, which only their label sets know */
+    struct label_set *label_sets;
+    uint64_t meters_added;
+    int changes; /* an eventfd, readable once some meter has `changed` */
+    bool changes_signalled;
     uint64_t fake_now; /* 0 for the real clock */
 
     int vmstat;
@@ -33,6 +35,7 @@ struct sampler {
 
 /* NULL, with errno set, on failure. */
 struct sampler *sampler_new(const struct plan *plan);
+/* Light meters must have been removed. */
 void sampler_free(struct sampler *sampler);
 
 /* Returns an errno, or 0. With an interval of zero there is no thread. */
@@ -66,7 +69,7 @@ size_t sampler_tick(struct sampler *sampler);
 /* Locked. Reads every cgroup, for a page. */
 void sampler_read(struct sampler *sampler);
 /* Locked. Appends the page, with the window maxima of this moment. False without memory. */
-bool sampler_render(struct sampler *sampler, struct text *text);
+bool sampler_render(struct sampler *sampler, struct buffer *page);
 /* Locked. Gives the tokens of up to `room` meters that have changed, and returns how many. */
 size_t sampler_take_changed(struct sampler *sampler, uint64_t *tokens, size_t room);
 

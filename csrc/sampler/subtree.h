@@ -2,7 +2,7 @@
 #ifndef JOBMETER_SUBTREE_H
 #define JOBMETER_SUBTREE_H
 
-#include "parse.h"
+#include "text/parse.h"
 
 enum { MOST_CGROUPS = 4096, DEEPEST_CGROUP = 16, REMEMBERED_LEAVES = 16 };
 
@@ -19,7 +19,7 @@ struct members {
 };
 
 /* v1 counts an OOM kill only in the cgroup where it happened, and forgets it with that cgroup. */
-struct oom_ledger {
+struct oom_counts {
     uint64_t in_removed_cgroups;
     struct {
         uint64_t inode, kills;
@@ -28,7 +28,7 @@ struct oom_ledger {
 
 /* Each takes a directory freshly opened for reading, and leaves it open. */
 struct members count_members(struct walk *walk, int directory, bool stop_at_first);
-uint64_t count_oom_kills(struct walk *walk, int directory, struct oom_ledger *ledger);
+uint64_t count_oom_kills(struct walk *walk, int directory, struct oom_counts *counts);
 
 /* Puts every cgroup.procs of a tree in the buffer, as far as they fit. Returns the length. */
 size_t list_members(const char *path, char *buffer, size_t size);

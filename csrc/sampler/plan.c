@@ -5,7 +5,6 @@
 
 uint64_t combine(enum operation op, uint64_t left, uint64_t right) {
     if (op == OTHERWISE) return left == ABSENT ? right : left;
-    if (op == HIGHER) return left == ABSENT || (right != ABSENT && right > left) ? right : left;
     if (left == ABSENT || right == ABSENT) return ABSENT;
     if (op == ADD) return right < UNLIMITED - left ? left + right : UNLIMITED;
     if (op == SUBTRACT) return left > right ? left - right : 0;

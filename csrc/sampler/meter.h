@@ -1,5 +1,4 @@
-/* The readings, history and labels of one job, step or GPU. It does not know where they come from.
- */
+/* The readings and history of one job, step or GPU. It does not know where they come from. */
 #ifndef JOBMETER_METER_H
 #define JOBMETER_METER_H
 
@@ -31,7 +30,8 @@ struct meter {
 
     struct device *devices;
     size_t device_count, device_room;
-    struct key labels[MAX_LABEL_SETS];
+    struct membership *memberships; /* of label sets */
+    uint64_t serial;                /* rises with each meter of a sampler */
 };
 
 TAILQ_HEAD(meters, meter);
@@ -43,10 +43,6 @@ void meter_free(struct meter *meter);
 static inline bool meter_is_light(const struct meter *meter) {
     return !meter->history.points;
 }
-
-/* Rendered label text, without braces. NULL takes the meter out of the set. False without memory.
- */
-bool meter_label(struct meter *meter, int label_set, const char *text, size_t length);
 
 /* Takes a reading of the present cgroup, as its slot's kind demands. */
 void meter_store(struct meter *meter, int slot, uint64_t value);

@@ -2,7 +2,7 @@
 #ifndef JOBMETER_PROC_PARSE_H
 #define JOBMETER_PROC_PARSE_H
 
-#include "parse.h"
+#include "text/parse.h"
 
 struct spent {
     uint64_t user, system; /* clock ticks */

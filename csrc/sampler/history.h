@@ -2,7 +2,7 @@
 #ifndef JOBMETER_HISTORY_H
 #define JOBMETER_HISTORY_H
 
-#include "parse.h"
+#include "text/parse.h"
 
 enum { STEPS_PER_WINDOW = 60, HISTORY_STEPS = 2 * STEPS_PER_WINDOW };
 

@@ -102,13 +102,13 @@ static struct moment begin_pass(struct sampler *sampler, bool may_allocate) {
 }
 
 static void announce(struct sampler *sampler, const struct meter *meter) {
-    if (!meter->changed || sampler->notice_sent) return;
-    sampler->notice_sent = true;
-    eventfd_write(sampler->notices, 1);
+    if (!meter->changed || sampler->changes_signalled) return;
+    sampler->changes_signalled = true;
+    eventfd_write(sampler->changes, 1);
 }
 
 size_t sampler_take_changed(struct sampler *sampler, uint64_t *tokens, size_t room) {
-    if (!sampler->notice_sent) return 0;
+    if (!sampler->changes_signalled) return 0;
     size_t count = 0;
     struct meter *meter;
     TAILQ_FOREACH(meter, &sampler->meters, link) {
@@ -117,8 +117,8 @@ size_t sampler_take_changed(struct sampler *sampler, uint64_t *tokens, size_t ro
         if (count == room) return count;
     }
     eventfd_t ignored;
-    eventfd_read(sampler->notices, &ignored);
-    sampler->notice_sent = false;
+    eventfd_read(sampler->changes, &ignored);
+    sampler->changes_signalled = false;
     return count;
 }
 
@@ -212,13 +212,15 @@ void sampler_read(struct sampler *sampler) {
     }
 }
 
-bool sampler_render(struct sampler *sampler, struct text *text) {
+bool sampler_render(struct sampler *sampler, struct buffer *page) {
     const struct plan *plan = sampler->plan;
     uint64_t now = sampler_now(sampler);
     struct meter *meter;
     TAILQ_FOREACH(meter, &sampler->meters, link) meter_update_window(meter, now);
     for (size_t i = 0; i < plan->family_count; i++) {
-        if (!render_family(text, plan, &plan->families[i], &sampler->meters)) return false;
+        const struct family *family = &plan->families[i];
+        if (!render_family(page, plan, family, &sampler->label_sets[family->label_set]))
+            return false;
     }
     return true;
 }
@@ -319,13 +321,15 @@ struct meter *sampler_add(struct sampler *sampler, uint64_t token, bool history)
     struct meter *meter = meter_new(sampler->plan, sampler_now(sampler), history);
     if (!meter) return NULL;
     meter->token = token;
-    TAILQ_INSERT_TAIL(&sampler->meters, meter, link);
+    meter->serial = sampler->meters_added++;
+    if (history) TAILQ_INSERT_TAIL(&sampler->meters, meter, link);
     return meter;
 }
 
 void sampler_remove(struct sampler *sampler, struct meter *meter) {
     cgroup_detach(&sampler->reader, meter);
-    TAILQ_REMOVE(&sampler->meters, meter, link);
+    label_set_remove_from_all(meter);
+    if (!meter_is_light(meter)) TAILQ_REMOVE(&sampler->meters, meter, link);
     meter_free(meter);
 }
 
@@ -345,8 +349,11 @@ void sampler_set_pace(struct sampler *sampler, struct meter *meter, bool dormant
 }
 
 struct sampler *sampler_new(const struct plan *plan) {
-    struct sampler *sampler = calloc(1, sizeof *sampler);
+    struct sampler *sampler =
+        calloc(1, sizeof *sampler + plan->label_set_count * sizeof(struct label_set));
     if (!sampler) return NULL;
+    sampler->label_sets = (struct label_set *)(sampler + 1);
+    for (size_t i = 0; i < plan->label_set_count; i++) TAILQ_INIT(&sampler->label_sets[i]);
     sampler->plan = sampler->reader.plan = plan;
     sampler->interval = plan->interval;
     sampler->budget = plan->budget;
@@ -356,9 +363,9 @@ struct sampler *sampler_new(const struct plan *plan) {
     TAILQ_INIT(&sampler->meters);
     sampler->vmstat = plan->oom_source < 0 ? -1 : open(plan->vmstat_path, O_RDONLY | O_CLOEXEC);
     sampler->reader.events = plan->interval ? epoll_create1(EPOLL_CLOEXEC) : -1;
-    sampler->notices = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    sampler->changes = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     sampler->wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    if (sampler->notices < 0 || sampler->wake < 0) {
+    if (sampler->changes < 0 || sampler->wake < 0) {
         int error = errno;
         sampler_free(sampler);
         errno = error;
@@ -372,7 +379,7 @@ struct sampler *sampler_new(const struct plan *plan) {
 void sampler_free(struct sampler *sampler) {
     sampler_stop(sampler);
     while (!TAILQ_EMPTY(&sampler->meters)) sampler_remove(sampler, TAILQ_FIRST(&sampler->meters));
-    int descriptors[] = {sampler->vmstat, sampler->reader.events, sampler->notices, sampler->wake};
+    int descriptors[] = {sampler->vmstat, sampler->reader.events, sampler->changes, sampler->wake};
     for (size_t i = 0; i < sizeof descriptors / sizeof *descriptors; i++) {
         if (descriptors[i] >= 0) close(descriptors[i]);
     }

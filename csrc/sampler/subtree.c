@@ -155,15 +155,15 @@ size_t list_members(const char *path, char *buffer, size_t size) {
     return used;
 }
 
-struct oom_survey {
-    struct oom_ledger *ledger;
+struct oom_walk {
+    struct oom_counts *counts;
     bool seen[REMEMBERED_LEAVES];
     uint64_t unremembered;
 };
 
 static bool note_oom_kills(struct walk *walk, int directory, uint64_t inode, void *context) {
     static const struct key key = {"oom_kill", sizeof "oom_kill" - 1};
-    struct oom_survey *survey = context;
+    struct oom_walk *state = context;
     int file = open_cgroup_file(directory, "memory.oom_control", walk->real);
     if (file < 0) return tolerate(walk, errno);
     ssize_t length = read(file, walk->buffer, walk->buffer_size);
@@ -173,32 +173,32 @@ static bool note_oom_kills(struct walk *walk, int directory, uint64_t inode, voi
     uint64_t kills;
     if (!parse_keyed(walk->buffer, length, false, &key, 1, &kills)) walk->error = EBADMSG;
     if (kills > UINT32_MAX) return true;
-    add(&survey->unremembered, 0);
+    add(&state->unremembered, 0);
     if (!kills) return true;
 
     int place = -1;
     for (int i = 0; i < REMEMBERED_LEAVES; i++) {
-        bool is_free = !survey->ledger->leaves[i].kills;
-        if (is_free ? place < 0 : survey->ledger->leaves[i].inode == inode) place = i;
+        bool is_free = !state->counts->leaves[i].kills;
+        if (is_free ? place < 0 : state->counts->leaves[i].inode == inode) place = i;
     }
-    if (place < 0) return add(&survey->unremembered, kills), true;
-    survey->ledger->leaves[place].inode = inode;
-    survey->ledger->leaves[place].kills = kills;
-    survey->seen[place] = true;
+    if (place < 0) return add(&state->unremembered, kills), true;
+    state->counts->leaves[place].inode = inode;
+    state->counts->leaves[place].kills = kills;
+    state->seen[place] = true;
     return true;
 }
 
-uint64_t count_oom_kills(struct walk *walk, int directory, struct oom_ledger *ledger) {
-    struct oom_survey survey = {.ledger = ledger, .unremembered = ABSENT};
-    descend(walk, directory, 0, note_oom_kills, &survey);
-    uint64_t total = survey.unremembered;
+uint64_t count_oom_kills(struct walk *walk, int directory, struct oom_counts *counts) {
+    struct oom_walk state = {.counts = counts, .unremembered = ABSENT};
+    descend(walk, directory, 0, note_oom_kills, &state);
+    uint64_t total = state.unremembered;
     if (total == ABSENT) return ABSENT;
-    total += ledger->in_removed_cgroups;
+    total += counts->in_removed_cgroups;
     for (int i = 0; i < REMEMBERED_LEAVES; i++) {
-        total += ledger->leaves[i].kills;
-        if (survey.seen[i] || walk->error) continue;
-        ledger->in_removed_cgroups += ledger->leaves[i].kills;
-        ledger->leaves[i].kills = 0;
+        total += counts->leaves[i].kills;
+        if (state.seen[i] || walk->error) continue;
+        counts->in_removed_cgroups += counts->leaves[i].kills;
+        counts->leaves[i].kills = 0;
     }
     return total;
 }
