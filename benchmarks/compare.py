@@ -20,9 +20,10 @@ from pathlib import Path
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.compat.nodes import pbs_attributes, pbs_job_file
 from tests.support.exporters import Exporter
+from tests.support.fake_node.pbs import PROFESSIONAL, pbs_job_file
 from tests.support.real_cgroups import JOINED, MOUNT, RealCgroups
+from tests.support.sample_jobs import pbs_attributes
 
 UNIFIED = (MOUNT / "cgroup.controllers").exists()
 UID = 1
@@ -102,7 +103,7 @@ def frozen_node(kinds: str, charge_memory: bool) -> Iterator[Node]:
                 attributes = pbs_attributes(f"{jobid}.srv", socket.gethostname())
                 attributes |= {"euser": "daemon", "run_count": number + 1}
                 job_file = node.pbs_home / f"mom_priv/jobs/{jobid}.srv.JB"
-                job_file.write_bytes(pbs_job_file(attributes))
+                job_file.write_bytes(pbs_job_file(attributes, **PROFESSIONAL))
             leaves = [node.root / name / path / child / "cgroup.procs" for name in controllers]
             program = [sys.executable, "-IS", Path(__file__).with_name("frozen_job.py")]
             process = subprocess.Popen([*program, scratch, str(number % 3 + 1), str(UID), *leaves])

@@ -12,31 +12,29 @@ from pathlib import Path
 
 from benchmarks.node import Figures, Floor, agent, floor_reader, measure_scrapes, measure_ticks
 from benchmarks.real_jobs import FIRST_ID, RealJobs, real_jobs
-from tests.support.gpu_node import UUIDS, Nvml, build_stand_in, write
-from tests.support.recordings import call_hook
+from tests.support.fake_node.gpus import UUIDS
+from tests.support.fake_node.nvml import build_stand_in
 from tests.support.waiting import wait_for
 
 CHANGES = 50
 
 
 def add_gpus(node: RealJobs) -> None:
-    nvml = Nvml(node.rootfs / "nvml", build_stand_in(node.rootfs))
-    os.environ.update(nvml.environment)
-    write(node.rootfs / "dev/nvidiactl", "")
-    write(node.rootfs / "etc/slurm/gres.conf", "AutoDetect=nvml\n")
+    node.fake.use_nvml(build_stand_in(node.rootfs))
+    node.fake.write("dev/nvidiactl", "")
+    node.fake.write("etc/slurm/gres.conf", "AutoDetect=nvml\n")
     for index in range(len(UUIDS)):
-        with open(node.rootfs / f"run/jobmeter/slurm/{FIRST_ID + index}", "a") as hook_file:
+        with open(node.fake.slurm.hook_files / str(FIRST_ID + index), "a") as hook_file:
             print(f"SLURM_JOB_GPUS={index}", file=hook_file)
         pid = os.getpid()
-        nvml.set(index, percent=50, compute={pid: 1}, busy={pid: 50})
+        node.fake.nvml.set(index, percent=50, compute={pid: 1}, busy={pid: 50})
 
 
 def follow(node: RealJobs, file: Path, jobid: str, context: str) -> float:
     """Seconds from the start of the hook until the file says the same."""
-    variables = {"SCRIPT_CONTEXT": f"{context}_slurmd", "JOB_ID": jobid, "JOB_UID": "1"}
-    variables["JOB_GPUS"] = file.name
+    call_hook = getattr(node.fake.slurm, context)
     began = time.monotonic()
-    call_hook(node.rootfs, {f"SLURM_{name}": value for name, value in variables.items()})
+    call_hook(jobid, SLURM_JOB_GPUS=file.name)
     wait_for(lambda: (jobid in file.read_text().split()) == (context == "prolog"))
     return time.monotonic() - began
 

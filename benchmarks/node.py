@@ -18,7 +18,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.real_jobs import FIRST_ID, SHAPES, RealJobs, real_jobs
-from tests.support.exporters import JOBMETER, Exporter
+from tests.support.exporters import Exporter
 from tests.support.pages import Page
 
 Figures = dict[str, float]
@@ -46,7 +46,7 @@ def floor_reader() -> Iterator[Floor]:
 
 
 def agent(node: RealJobs, *flags: str) -> Exporter:
-    return Exporter([*JOBMETER, f"--path.rootfs={node.rootfs}", *flags])
+    return node.fake.agent(*flags)
 
 
 def peer_flags(name: str, node: RealJobs) -> list[str]:

@@ -19,9 +19,8 @@ import psutil
 
 from benchmarks.node import SCRAPE_INTERVAL, Figures, floor_reader
 from tests.collectors.processes import workload
-from tests.collectors.processes.made_up import GridEngineJob
-from tests.support.exporters import JOBMETER, Exporter
-from tests.support.made_up_node import MadeUpNode, write
+from tests.support.exporters import Exporter
+from tests.support.fake_node import FakeNode, write
 from tests.support.pages import Page
 from tests.support.waiting import wait_for
 
@@ -45,12 +44,12 @@ def family(children: list[str], then: str = "wait") -> Iterator[int]:
 
 
 @contextlib.contextmanager
-def node(flags: argparse.Namespace) -> Iterator[tuple[Path, list[int]]]:
+def node(flags: argparse.Namespace) -> Iterator[tuple[FakeNode, list[int]]]:
     """A Grid Engine spool whose shepherds are real processes, and the pids of its jobs."""
     with contextlib.ExitStack() as stack:
-        rootfs = MadeUpNode(Path(stack.enter_context(tempfile.TemporaryDirectory()))).rootfs
-        (rootfs / "proc").symlink_to("/proc")
-        write(rootfs / "etc/passwd", f"alice:x:{os.getuid()}:0::/:/bin/sh\n")
+        rootfs = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        fake = FakeNode(rootfs, users={"alice": os.getuid()})
+        fake.use_real_proc()
         (rootfs / "hold").touch()
         awake = [f"{workload.build(rootfs)} {rootfs} report burn 0"] * (flags.awake // flags.jobs)
         # One more of each job's processes is made anew every second.
@@ -58,11 +57,11 @@ def node(flags: argparse.Namespace) -> Iterator[tuple[Path, list[int]]]:
         children, pids = (awake + [ASLEEP] * lasting)[:lasting], []
         for number in range(1, flags.jobs + 1):
             shepherd = stack.enter_context(family(children, "while sleep 1; do :; done"))
-            job = GridEngineJob(rootfs, f"{number}.1", add_grp_id=1_000_000 + number)
+            job = fake.gridengine.job(f"{number}.1", add_grp_id=1_000_000 + number)
             write(job.directory / "pid", shepherd)
             pids += psutil.Process(shepherd).children()
         stack.enter_context(family([ASLEEP] * (flags.among - len(psutil.pids()))))
-        yield rootfs, [process.pid for process in pids]
+        yield fake, [process.pid for process in pids]
 
 
 def scrape_for(agent: Exporter, scrapes: int) -> list[bytes]:
@@ -79,8 +78,8 @@ def counted(page: Page) -> float:
 
 def measure(flags: argparse.Namespace) -> Figures:
     """The agent has its default interval and budget, and is scraped every 15 s."""
-    with node(flags) as (rootfs, pids), floor_reader() as floor:
-        with Exporter([*JOBMETER, f"--path.rootfs={rootfs}"]) as agent:
+    with node(flags) as (fake, pids), floor_reader() as floor:
+        with fake.agent() as agent:
             wait_for(lambda: counted(agent.page()) >= len(pids) - flags.jobs)
             first = scrape_for(agent, SETTLING_SCRAPES)[-1]
             started, cpu = time.monotonic(), agent.cpu_seconds()

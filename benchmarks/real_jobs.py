@@ -6,16 +6,14 @@ counter moves.
 
 import contextlib
 import os
-import socket
 import tempfile
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from tests.support.made_up_node import pbs_job_file, write
+from tests.support.fake_node import FakeNode, write
 from tests.support.real_cgroups import MOUNT, RealCgroups
-from tests.support.recordings import call_hook
 
 FIRST_ID = 1_000_000
 SHAPES = {
@@ -23,7 +21,6 @@ SHAPES = {
     "slurm": ("slurm/uid_1/job_{}", ()),
     "slurm-steps": ("slurm/uid_1/job_{}", ("0", "batch", "extern")),
 }
-_STEP_NUMBERS = {"0": 0, "batch": 4294967291, "extern": 4294967292}
 
 _TICK_FILES = ("cpuacct/{}/cpuacct.usage", "memory/{}/memory.usage_in_bytes")
 # What v1 does not add up over a job's tree.
@@ -50,10 +47,14 @@ _SCRAPE_FILES = (
 
 @dataclass
 class RealJobs:
-    rootfs: Path
+    fake: FakeNode
     cgroups: RealCgroups
     jobs: list[str]
     below_jobs: list[str]
+
+    @property
+    def rootfs(self) -> Path:
+        return self.fake.rootfs
 
     def tick_files(self) -> list[Path]:
         return self._paths(self.jobs, _TICK_FILES)
@@ -76,8 +77,9 @@ def real_jobs(shape: str, count: int) -> Iterator[RealJobs]:
         tempfile.TemporaryDirectory() as directory,
         RealCgroups(Path(directory, "sys/fs/cgroup")) as cgroups,
     ):
-        node = RealJobs(Path(directory), cgroups, [], [])
-        (node.rootfs / "proc").symlink_to("/proc")
+        node = RealJobs(FakeNode(Path(directory), None), cgroups, [], [])
+        node.fake.use_real_proc()
+        node.fake.pbs.server = "pbs"
         for jobid in range(FIRST_ID, FIRST_ID + count):
             node.jobs.append(job := layout.format(jobid))
             leaves = [f"{job}/step_{step}/task_0" for step in steps]
@@ -88,45 +90,36 @@ def real_jobs(shape: str, count: int) -> Iterator[RealJobs]:
                 variables = {"PATH": os.defpath, "SLURM_JOB_NAME": f"job-{jobid}"}
                 cgroups.start(leaf, command, user=1, env=variables)
             if shape == "pbs":
-                _write_pbs_file(node.rootfs, jobid)
+                _write_pbs_file(node.fake, jobid)
             if steps:
-                _enter_in_spool(node.rootfs, jobid, steps)
+                _enter_in_spool(node.fake, jobid, steps)
         yield node
 
 
-def _write_pbs_file(rootfs: Path, jobid: int) -> None:
+def _write_pbs_file(node: FakeNode, jobid: int) -> None:
     attributes = {
         "Job_Name": f"job-{jobid}",
         "euser": "daemon",
         "queue": "workq",
-        "run_count": 1,
-        "substate": 42,
         "stime": int(time.time()),
         "exec_host2": "node1:15002/0",
         "exec_vnode": "(node1:ncpus=1:mem=1048576kb)",
         "Resource_List.walltime": "24:00:00",
     }
-    write(rootfs / f"var/spool/pbs/mom_priv/jobs/{jobid}.pbs.JB", pbs_job_file(attributes))
+    node.pbs.job(jobid, **attributes)
 
 
-def _enter_in_spool(rootfs: Path, jobid: int, steps: tuple[str, ...]) -> None:
-    spool = rootfs / "var/spool/slurmd"
-    (spool / f"job{jobid}").mkdir(parents=True)
-    (script := spool / f"job{jobid}/slurm_script").touch()
-    os.chown(script, 1, 1)
+def _enter_in_spool(node: FakeNode, jobid: int, steps: tuple[str, ...]) -> None:
+    os.chown(write(node.slurm.spool / f"job{jobid}/slurm_script", ""), 1, 1)
     for step in steps:
-        with socket.socket(socket.AF_UNIX) as stepd:
-            stepd.bind(str(spool / f"node1_{jobid}.{_STEP_NUMBERS[step]}"))
-    variables = {
-        "SCRIPT_CONTEXT": "prolog_slurmd",
-        "JOB_ID": jobid,
-        "JOB_UID": 1,
-        "JOB_USER": "daemon",
-        "JOB_ACCOUNT": "physics",
-        "JOB_PARTITION": "batch",
-        "JOB_RESTART_COUNT": 0,
-        "JOB_CPUS_PER_NODE": 1,
-        "JOB_START_TIME": int(time.time()),
-        "JOB_END_TIME": int(time.time()) + 86400,
-    }
-    call_hook(rootfs, {f"SLURM_{name}": str(value) for name, value in variables.items()})
+        node.slurm.step_socket(jobid, step)
+    node.slurm.prolog(
+        jobid,
+        SLURM_JOB_UID=1,
+        SLURM_JOB_USER="daemon",
+        SLURM_JOB_ACCOUNT="physics",
+        SLURM_JOB_PARTITION="batch",
+        SLURM_JOB_CPUS_PER_NODE=1,
+        SLURM_JOB_START_TIME=int(time.time()),
+        SLURM_JOB_END_TIME=int(time.time()) + 86400,
+    )

@@ -4,8 +4,9 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support.c_programs import MEMORY_CHECKS, Builder
-from tests.support.made_up_node import MadeUpNode
-from tests.support.stepped_agent import StagedAgent
+from tests.support.fake_node import FakeNode
+from tests.support.fake_node.nvml import build_stand_in
+from tests.support.stepped_agent import StagedAgent, Stepped, SurveyingAgent
 
 settings.register_profile(
     "seeded",
@@ -25,6 +26,7 @@ def patience(monkeypatch):
     monkeypatch.setattr("jobmeter.jobs.tracker._SPOOL_TIMEOUT", 60)
     monkeypatch.setattr("jobmeter.jobs.tracker._NSS_TIMEOUT", 60)
     monkeypatch.setattr("jobmeter.schedulers.slurm.spool._STEPD_TIMEOUT", 60)
+    monkeypatch.setattr("jobmeter.collectors.processes.service._READ_TIMEOUT", 60)
 
 
 @pytest.fixture
@@ -39,17 +41,48 @@ def c_builder(tmp_path_factory):
 
 @pytest.fixture(params=["v1", "v2"])
 def node(request, tmp_path):
-    return MadeUpNode(tmp_path, request.param)
+    return FakeNode(tmp_path, request.param)
 
 
 @pytest.fixture
 def v1(tmp_path):
-    return MadeUpNode(tmp_path, "v1")
+    return FakeNode(tmp_path, "v1")
 
 
 @pytest.fixture
 def v2(tmp_path):
-    return MadeUpNode(tmp_path, "v2")
+    return FakeNode(tmp_path, "v2")
+
+
+@pytest.fixture
+def kernel(node):
+    return node.kernel
+
+
+@pytest.fixture(scope="session")
+def stand_in(tmp_path_factory):
+    return build_stand_in(tmp_path_factory.mktemp("nvml"))
+
+
+@pytest.fixture
+def bare_node(tmp_path, stand_in):
+    """With NVML's stand-in, but no driver and no scheduler."""
+    node = FakeNode(tmp_path / "node", None)
+    node.use_nvml(stand_in)
+    return node
+
+
+@pytest.fixture
+def gpu_node(bare_node):
+    bare_node.gpus.load_driver()
+    return bare_node
+
+
+@pytest.fixture
+def slurm_gpu_node(gpu_node):
+    """With AutoDetect=nvml, so that Slurm's indices are DCGM's."""
+    gpu_node.slurm.configure()
+    return gpu_node
 
 
 @pytest.fixture
@@ -63,3 +96,25 @@ def start():
     yield start
     for staged in started:
         staged.agent.stop()
+
+
+@pytest.fixture
+def staged(node, kernel):
+    """An agent with process mode."""
+    staged = SurveyingAgent(node)
+    yield staged
+    staged.agent.stop()
+
+
+@pytest.fixture
+def stepped():
+    made = []
+
+    def start(node, *flags):
+        made.append(Stepped(node.rootfs, *flags))
+        made[-1].page()
+        return made[-1]
+
+    yield start
+    for each in made:
+        each.agent.stop()

@@ -4,7 +4,7 @@ import json
 import subprocess
 import sys
 
-from tests.support.made_up_node import MIB, write
+from tests.support.fake_node import MIB, write
 
 MODULE = """
 from jobmeter.schedulers.node_side import NodeSide

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import recordings
-from tests.support.gpu_node import GpuNode
+from tests.support.fake_node import FakeNode
 from tests.support.pages import Page
 
 GOLDEN = Path(__file__).parent / "data/golden"
@@ -19,11 +19,11 @@ GOLDEN = Path(__file__).parent / "data/golden"
 
 @pytest.fixture(scope="module", params=["slurm-24.11.7-v2", "pbs-master-v1"])
 def recorded(request, tmp_path_factory):
-    node = GpuNode(tmp_path_factory.mktemp("golden"), None)
+    node = FakeNode(tmp_path_factory.mktemp("golden"), None)
     node.unpack(request.param)
-    node.load_driver()
+    node.gpus.load_driver()
     if request.param in recordings.SLURM:
-        recordings.replay_hook(request.param, node.root)
+        recordings.replay_hook(request.param, node.rootfs)
     return request.param, node
 
 

@@ -16,7 +16,7 @@ from jobmeter.schedulers.pbs.units import pbs_size
 from jobmeter.schedulers.slurm import hostlist, spool, variables
 from tests._native import twin
 from tests.support import recordings
-from tests.support.made_up_node import pbs_job_file
+from tests.support.fake_node.pbs import pbs_job_file
 from tests.support.pages import Page
 
 NAMES = [b"anon", b"anon_thp", b"some", b"rbytes", b"Read"]

@@ -3,7 +3,7 @@
 import pytest
 
 from jobmeter.export.plan import Sampling
-from tests.support.made_up_node import MIB, write
+from tests.support.fake_node import MIB, write
 
 
 def burn(agent, job, cores, seconds):
@@ -13,7 +13,7 @@ def burn(agent, job, cores, seconds):
 
 
 def test_a_spike_between_scrapes_stays_for_one_window(node, start):
-    job = node.slurm_cgroup(1, memory=10 * MIB)
+    job = node.slurm.cgroup(1, memory=10 * MIB)
     agent = start(node)
     job.set(memory=900 * MIB)
     agent.wait(0.1)
@@ -31,7 +31,7 @@ def test_a_spike_between_scrapes_stays_for_one_window(node, start):
 
 
 def test_the_resident_peak_leaves_out_page_cache(node, start):
-    job = node.slurm_cgroup(1, memory=10 * MIB)
+    job = node.slurm.cgroup(1, memory=10 * MIB)
     agent = start(node)
     job.set(memory=900 * MIB, anon=50 * MIB, peak=950 * MIB)
     agent.wait(0.1)
@@ -42,9 +42,9 @@ def test_the_resident_peak_leaves_out_page_cache(node, start):
 
 
 def test_the_histogram_tells_half_always_from_all_half_the_time(node, start):
-    node.prolog(1, CPUS_PER_NODE=4)
-    node.prolog(2, CPUS_PER_NODE=4)
-    steady, bursty = node.slurm_cgroup(1), node.slurm_cgroup(2)
+    node.slurm.prolog(1, SLURM_JOB_CPUS_PER_NODE=4)
+    node.slurm.prolog(2, SLURM_JOB_CPUS_PER_NODE=4)
+    steady, bursty = node.slurm.cgroup(1), node.slurm.cgroup(2)
     agent = start(node)
     for tick in range(20):
         bursty.set(cpu=bursty.cpu + (0.4 if tick < 10 else 0))
@@ -62,8 +62,8 @@ def test_the_histogram_tells_half_always_from_all_half_the_time(node, start):
 
 
 def test_a_rate_is_capped_by_the_usable_cpus_and_not_by_the_allocation(node, start):
-    node.prolog(1, CPUS_PER_NODE=1)
-    job = node.slurm_cgroup(1, cpuset="0-3")
+    node.slurm.prolog(1, SLURM_JOB_CPUS_PER_NODE=1)
+    job = node.slurm.cgroup(1, cpuset="0-3")
     agent = start(node)
     burn(agent, job, 9, 0.1)
     page = agent.page()
@@ -73,7 +73,7 @@ def test_a_rate_is_capped_by_the_usable_cpus_and_not_by_the_allocation(node, sta
 
 
 def test_without_an_allocation_there_is_no_histogram(node, start):
-    job = node.slurm_cgroup(1)
+    job = node.slurm.cgroup(1)
     agent = start(node)
     burn(agent, job, 1, 0.3)
     page = agent.page()
@@ -82,7 +82,7 @@ def test_without_an_allocation_there_is_no_histogram(node, start):
 
 
 def test_rates_on_tickless_cpus_span_a_second(node, start):
-    job = node.slurm_cgroup(1)
+    job = node.slurm.cgroup(1)
     agent = start(node, sampling=Sampling(shortest_rate_span=1))
     for _ in range(5):
         agent.wait(0.9)
@@ -96,20 +96,20 @@ def test_rates_on_tickless_cpus_span_a_second(node, start):
 def test_an_inherited_cpuset_is_no_allocation(v1, start, own, confines, cpus):
     write(v1.rootfs / "etc/slurm/slurm.conf", "ClusterName=lab\n")
     write(v1.rootfs / "etc/slurm/cgroup.conf", f"ConstrainCores={confines}\n")
-    job = v1.slurm_cgroup(1, cpuset=own)
+    job = v1.slurm.cgroup(1, cpuset=own)
     write(job.directory("cpuset").parent / "cpuset.cpus", "0-3\n")
     assert start(v1).page().job(1, "cpus") == cpus
 
 
 def test_a_counter_never_falls(node, start):
-    job = node.slurm_cgroup(1, cpu=5)
+    job = node.slurm.cgroup(1, cpu=5)
     agent = start(node)
     job.set(cpu=1)
     assert agent.page().job(1, "cpu_usage_seconds_total") == 5
 
 
 def test_v1_oom_kills_of_steps_that_are_gone_still_count(v1, start):
-    job = v1.slurm_cgroup(1, memory=99 * MIB, limit=100 * MIB)
+    job = v1.slurm.cgroup(1, memory=99 * MIB, limit=100 * MIB)
     agent = start(v1)
     for number in range(2):
         step = v1.cgroup(f"{job.path}/step_{number}", oom_kills=1)
@@ -120,7 +120,7 @@ def test_v1_oom_kills_of_steps_that_are_gone_still_count(v1, start):
 
 
 def test_block_devices_go_by_their_names(v2, start):
-    job = v2.slurm_cgroup(1)
+    job = v2.slurm.cgroup(1)
     write(job.directory() / "io.stat", "8:0 rbytes=5 wbytes=6 rios=1\n253:1 rbytes=7 wbytes=0\n")
     (v2.rootfs / "8:0").symlink_to("../../devices/pci0000:00/block/sda")
     page = start(v2, sampling=Sampling(block_devices=str(v2.rootfs))).page()
@@ -130,7 +130,7 @@ def test_block_devices_go_by_their_names(v2, start):
 
 
 def test_history_holds_the_spike_where_it_happened(node, start):
-    job = node.slurm_cgroup(1, memory=MIB)
+    job = node.slurm.cgroup(1, memory=MIB)
     agent = start(node)
     agent.wait(2)
     job.set(memory=500 * MIB)

@@ -11,7 +11,7 @@ import pytest
 
 from tests.support import recordings
 from tests.support.exporters import JOBMETER, Exporter
-from tests.support.made_up_node import MIB, write
+from tests.support.fake_node import MIB
 from tests.support.pages import jobmeter, read_once
 from tests.support.waiting import wait_for
 
@@ -77,8 +77,8 @@ def test_a_taken_port_gives_one_line(v2):
 def test_the_agent_follows_a_job_and_exits_cleanly(v2, stop):
     with Exporter([*JOBMETER, "--path.rootfs", v2.rootfs, "--log.format=json"]) as agent:
         assert agent.get("/healthz") == b"OK"
-        v2.prolog(7)
-        job = v2.slurm_cgroup(7, cpu=1.5)
+        v2.slurm.prolog(7)
+        job = v2.slurm.cgroup(7, cpu=1.5)
         wait_for(lambda: agent.page().job(7, "cpu_usage_seconds_total") == 1.5)
 
         def told():
@@ -87,7 +87,7 @@ def test_the_agent_follows_a_job_and_exits_cleanly(v2, stop):
 
         wait_for(lambda: told() == ("alice", MIB))
         job.remove()
-        v2.epilog(7, EXIT_CODE2="3:0")
+        v2.slurm.epilog(7, SLURM_JOB_EXIT_CODE2="3:0")
         wait_for(lambda: agent.page().job(7, "running") == 0)
 
         agent.process.send_signal(stop)
@@ -98,7 +98,7 @@ def test_the_agent_follows_a_job_and_exits_cleanly(v2, stop):
 
 def test_the_agent_keeps_to_its_cpus(v2):
     cpu = max(os.sched_getaffinity(0))
-    with Exporter([*JOBMETER, f"--path.rootfs={v2.rootfs}", f"--sampler.cpus={cpu}"]) as agent:
+    with v2.agent(f"--sampler.cpus={cpu}") as agent:
         threads = map(int, os.listdir(f"/proc/{agent.pid}/task"))
         assert {frozenset(os.sched_getaffinity(thread)) for thread in threads} == {frozenset([cpu])}
 
@@ -129,7 +129,7 @@ def test_demo_shows_the_cgroup_that_it_runs_in():
 
 
 def doctor(node, *flags):
-    done = jobmeter("doctor", f"--path.rootfs={node.rootfs}", *flags)
+    done = node.command("doctor", *flags)
     return done.returncode, done.stdout
 
 
@@ -150,19 +150,19 @@ def test_doctor_fails_where_there_is_no_scheduler(v2):
     ],
 )
 def test_doctor_names_the_slurm_setting(v2, settings, advice):
-    write(v2.rootfs / "etc/slurm/slurm.conf", settings)
-    write(v2.rootfs / "etc/commented-out", "#!/bin/sh\n  # /usr/libexec/jobmeter/slurm-hook\n")
+    v2.write("etc/slurm/slurm.conf", settings)
+    v2.write("etc/commented-out", "#!/bin/sh\n  # /usr/libexec/jobmeter/slurm-hook\n")
     assert advice in doctor(v2)[1]
 
 
 def test_doctor_asks_for_the_accounting_plugin_on_v1_only(node):
-    write(node.rootfs / "etc/slurm/slurm.conf", "ProctrackType=proctrack/cgroup\n")
+    node.write("etc/slurm/slurm.conf", "ProctrackType=proctrack/cgroup\n")
     assert ("set JobAcctGatherType=" in doctor(node)[1]) == (node.version == "v1")
 
 
 def test_doctor_names_a_slurm_conf_variable_that_leads_nowhere(v2, monkeypatch):
     monkeypatch.setenv("SLURM_CONF", "/etc/slrum.conf")
-    v2.slurm_cgroup(1)
+    v2.slurm.cgroup(1)
     assert "SLURM_CONF is /etc/slrum.conf, which is no file" in doctor(v2)[1]
 
 
@@ -173,7 +173,7 @@ def test_doctor_fails_where_no_jobs_id_can_be_told(v2):
 
 
 def test_doctor_fails_for_a_cgroup_root_that_is_none(v2):
-    write(v2.rootfs / "etc/slurm/slurm.conf", CONFINED)
+    v2.write("etc/slurm/slurm.conf", CONFINED)
     status, said = doctor(v2, f"--cgroup.root={v2.rootfs}/etc")
     assert (status, f"no cgroups at {v2.rootfs}/etc" in said) == (1, True)
 
@@ -185,9 +185,7 @@ def test_doctor_names_a_pattern_that_matches_nothing(v2):
 
 
 def test_a_full_disk_is_one_line(v2):
-    done = jobmeter(
-        "metrics", f"--path.rootfs={v2.rootfs}", under=["sh", "-c", '"$@" >/dev/full', "-"]
-    )
+    done = v2.command("metrics", under=["sh", "-c", '"$@" >/dev/full', "-"])
     assert (done.returncode, done.stderr.splitlines()) == (
         1,
         ["jobmeter metrics: [Errno 28] No space left on device"],
@@ -195,25 +193,25 @@ def test_a_full_disk_is_one_line(v2):
 
 
 def test_an_unreadable_host_name_costs_no_job(v2):
-    v2.slurm_cgroup(1)
+    v2.slurm.cgroup(1)
     (v2.rootfs / "etc/hostname").unlink()
     (v2.rootfs / "etc/hostname").mkdir()
-    page = read_once(v2.rootfs)
+    page = v2.page()
     assert (page.jobids(), page.errors()) == (["1"], {"hostname": 1})
 
 
 def test_doctor_has_no_advice_for_a_well_set_slurm_node(v2):
-    write(v2.rootfs / "etc/slurm/slurm.conf", f"{CONFINED}Prolog=/etc/hook\nEpilog=/etc/hook\n")
-    write(v2.rootfs / "etc/slurm/cgroup.conf", "ConstrainCores=yes\nConstrainRAMSpace=yes\n")
-    write(v2.rootfs / "etc/hook", "#!/bin/sh\n/usr/libexec/jobmeter/slurm-hook\n")
-    v2.slurm_spool.mkdir(parents=True)
-    v2.task(v2.slurm_cgroup(1), 200, SLURM_JOB_NAME="job")
+    v2.write("etc/slurm/slurm.conf", f"{CONFINED}Prolog=/etc/hook\nEpilog=/etc/hook\n")
+    v2.write("etc/slurm/cgroup.conf", "ConstrainCores=yes\nConstrainRAMSpace=yes\n")
+    v2.write("etc/hook", "#!/bin/sh\n/usr/libexec/jobmeter/slurm-hook\n")
+    v2.slurm.spool.mkdir(parents=True)
+    v2.slurm.task(v2.slurm.cgroup(1), 200, SLURM_JOB_NAME="job")
     status, said = doctor(v2)
     assert (status, {line.split()[0] for line in said.splitlines()}) == (0, {"ok"})
 
 
 def test_doctor_names_the_pbs_hook(node):
-    node.pbs_job(1)
+    node.pbs.job(1)
     advice = (
         "set hook pbs_cgroups enabled" if node.version == "v1" else "unified_cgroup_hierarchy=0"
     )
@@ -221,10 +219,10 @@ def test_doctor_names_the_pbs_hook(node):
 
 
 def test_doctor_names_the_capability_where_the_spool_is_closed(v1):
-    v1.pbs_cgroup(1)
-    v1.pbs_job(1)
-    v1.pbs_spool.chmod(0o111)
+    v1.pbs.cgroup(1)
+    v1.pbs.job(1)
+    v1.pbs.spool.chmod(0o111)
     powerless = ["setpriv", "--bounding-set=-all"] * (os.geteuid() == 0)
-    done = jobmeter("doctor", f"--path.rootfs={v1.rootfs}", under=powerless)
-    v1.pbs_spool.chmod(0o755)
+    done = v1.command("doctor", under=powerless)
+    v1.pbs.spool.chmod(0o755)
     assert (done.returncode, "cap_dac_read_search" in done.stdout) == (1, True)

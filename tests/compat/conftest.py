@@ -2,37 +2,22 @@ import time
 
 import pytest
 
-from tests.compat.nodes import Node
-from tests.support.stepped_agent import Stepped
+from tests.support.sample_jobs import sample_node
 
 
 @pytest.fixture
 def v1(tmp_path):
-    return Node(tmp_path / "v1", "v1")
+    return sample_node(tmp_path / "v1", "v1")
 
 
 @pytest.fixture
 def v2(tmp_path):
-    return Node(tmp_path / "v2", "v2")
+    return sample_node(tmp_path / "v2", "v2")
 
 
 @pytest.fixture(params=["v1", "v2"])
 def node(request):
     return request.getfixturevalue(request.param)
-
-
-@pytest.fixture
-def stepped():
-    made = []
-
-    def start(node, *flags):
-        made.append(Stepped(node.rootfs, *flags))
-        made[-1].page()
-        return made[-1]
-
-    yield start
-    for each in made:
-        each.agent.stop()
 
 
 @pytest.fixture

@@ -5,12 +5,12 @@ import re
 
 import pytest
 
-from tests.compat.nodes import MIB, write
 from tests.support import recordings
+from tests.support.fake_node import MIB, write
 from tests.support.pages import read_once
+from tests.support.sample_jobs import sample_cgroup
 
-SCHEMA = "cgroup_exporter"
-FLAG = f"--metrics.schema={SCHEMA}"
+FLAG = "--metrics.schema=cgroup_exporter"
 JOB = {"v1": "slurm/uid_4001/job_5", "v2": "system.slice/slurmstepd.scope/job_5"}
 
 
@@ -25,8 +25,8 @@ def run_programs(node, executables):
 
 
 def test_every_series_of_a_job(node):
-    node.cgroup(JOB[node.version])
-    page = node.page(SCHEMA, "--config.paths=/slurm")
+    sample_cgroup(node, JOB[node.version])
+    page = node.page(FLAG, "--config.paths=/slurm")
     expected = {
         "cpu_user_seconds": 10.1,
         "cpus": 3,
@@ -75,10 +75,10 @@ def test_recorded_jobs_have_their_path_owner_and_limit(tmp_path, name):
 
 def test_user_slices_and_services_with_their_children_counted_in(node):
     for path in ("user.slice/user-4001.slice", "system.slice/sshd.service", "machine.slice/vm"):
-        node.cgroup(path)
-    node.cgroup("user.slice/user-4001.slice/session-1.scope")
-    node.cgroup(JOB[node.version])
-    page = node.page(SCHEMA, "--config.paths=/user.slice/, /system.slice/sshd.service")
+        sample_cgroup(node, path)
+    sample_cgroup(node, "user.slice/user-4001.slice/session-1.scope")
+    sample_cgroup(node, JOB[node.version])
+    page = node.page(FLAG, "--config.paths=/user.slice/, /system.slice/sshd.service")
     assert served(page) == ["/system.slice/sshd.service", "/user.slice/user-4001.slice"]
     owner = {"jobid": "", "uid": "4001", "username": "alice"}
     (info,) = page.find("cgroup_info")
@@ -86,35 +86,35 @@ def test_user_slices_and_services_with_their_children_counted_in(node):
 
 
 def test_a_users_slice_in_another_top_directory_has_its_owner(v2):
-    v2.cgroup("login/user-4001.slice")
-    page = v2.page("cgroup_exporter", "--config.paths=/login")
+    sample_cgroup(v2, "login/user-4001.slice")
+    page = v2.page(FLAG, "--config.paths=/login")
     assert page.value("cgroup_info", uid=4001, username="alice", jobid="") == 1
 
 
 def test_overlapping_paths_give_each_cgroup_once(v2):
     scope = "system.slice/slurmstepd.scope"
     for path in (scope, f"{scope}/system", JOB["v2"], "system.slice/sshd.service"):
-        v2.cgroup(path)
+        sample_cgroup(v2, path)
     paths = f"--config.paths=/slurm,/{scope},/system.slice,/system.slice/sshd.service,/slurm"
     services = [f"/{scope}", "/system.slice/sshd.service"]
-    assert served(v2.page(SCHEMA, paths)) == sorted([*services, f"/{JOB['v2']}"])
-    assert served(v2.page(SCHEMA, "--config.paths=/system.slice")) == services
+    assert served(v2.page(FLAG, paths)) == sorted([*services, f"/{JOB['v2']}"])
+    assert served(v2.page(FLAG, "--config.paths=/system.slice")) == services
 
 
 def test_the_scope_of_one_of_several_slurmd(v2):
     jobs = [f"/system.slice/n{n}_slurmstepd.scope/job_{n}" for n in (1, 2)]
     for job in jobs:
-        v2.cgroup(job[1:])
-    assert served(v2.page(SCHEMA, "--config.paths=/system.slice/n2_slurmstepd.scope")) == jobs[1:]
-    assert served(v2.page(SCHEMA, "--config.paths=/slurm")) == served(v2.page(SCHEMA)) == jobs
+        sample_cgroup(v2, job[1:])
+    assert served(v2.page(FLAG, "--config.paths=/system.slice/n2_slurmstepd.scope")) == jobs[1:]
+    assert served(v2.page(FLAG, "--config.paths=/slurm")) == served(v2.page(FLAG)) == jobs
 
 
 def test_a_slice_that_cpuacct_does_not_know_is_not_served_as_zeros(v1):
-    v1.cgroup("user.slice/user-4001.slice")
-    write(v1.root / "systemd/user.slice/user-4002.slice/cgroup.procs", 7)
+    sample_cgroup(v1, "user.slice/user-4001.slice")
+    write(v1.cgroups / "systemd/user.slice/user-4002.slice/cgroup.procs", "7\n")
     assert "4002" not in "".join(
         sample.labels.get("cgroup", "")
-        for sample in v1.page(SCHEMA, "--config.paths=/user.slice").samples
+        for sample in v1.page(FLAG, "--config.paths=/user.slice").samples
     )
 
 
@@ -122,8 +122,8 @@ def test_a_missing_path_is_an_error_series_until_it_appears(node, stepped):
     agent = stepped(node, FLAG, '--config.paths=/slurm,/a"[b]')
     errors = agent.page().find("cgroup_exporter_collect_error")
     assert [error.labels["cgroup"] for error in errors] == ["/slurm", '/a"[b]']
-    node.cgroup(JOB[node.version])
-    node.cgroup('a"[b]/c')
+    sample_cgroup(node, JOB[node.version])
+    sample_cgroup(node, 'a"[b]/c')
     assert not agent.page().find("cgroup_exporter_collect_error")
 
 
@@ -131,22 +131,22 @@ def test_a_missing_path_is_an_error_series_until_it_appears(node, stepped):
     "path", ["hpc.slice/slurmstepd.scope", "hpc.slice/hpc-cpu.slice/slurmstepd.scope/job_5"]
 )
 def test_slurm_in_another_slice_is_no_error(v2, path):
-    v2.cgroup(path)
-    page = v2.page("cgroup_exporter", "--config.paths=/slurm")
+    sample_cgroup(v2, path)
+    page = v2.page(FLAG, "--config.paths=/slurm")
     assert not page.find("cgroup_exporter_collect_error")
 
 
 def test_series_go_with_the_cgroup(node, stepped):
-    node.cgroup(path := JOB[node.version])
+    job = sample_cgroup(node, path := JOB[node.version])
     agent = stepped(node, FLAG, "--collect.proc")
     assert served(agent.page()) == [f"/{path}"]
-    node.remove(path)
+    job.remove()
     assert "job_5" not in agent.page().text
 
 
 def test_the_cpu_list_is_whole_and_follows_the_cpuset(node, stepped, pass_time):
     path = JOB[node.version]
-    node.cgroup(path, {"cpuset.cpus": "0-383"})
+    sample_cgroup(node, path, {"cpuset.cpus": "0-383"})
     agent = stepped(node, FLAG)
     for cpus, spelt, wait in (
         ("0-383", ",".join(map(str, range(384))), 0),
@@ -154,15 +154,17 @@ def test_the_cpu_list_is_whole_and_follows_the_cpuset(node, stepped, pass_time):
         ("2-4", "2,3,4", 31),
         ("", "", 0),
     ):
-        node.cgroup(path, {"cpuset.cpus": cpus})
+        sample_cgroup(node, path, {"cpuset.cpus": cpus})
         pass_time(wait)
         assert [s.labels["cpus"] for s in agent.page().find("cgroup_cpu_info")] == [spelt]
 
 
 def test_processes_by_executable(node):
     path = JOB[node.version]
-    node.cgroup(path)
-    node.cgroup(f"{path}/step_0/task_0", {"cgroup.procs": "201\n202\n203\n204\n205\n999\n../x"})
+    sample_cgroup(node, path)
+    sample_cgroup(
+        node, f"{path}/step_0/task_0", {"cgroup.procs": "201\n202\n203\n204\n205\n999\n../x"}
+    )
     long = "/a" * 30
     names = [
         "/bin/mpi",
@@ -173,24 +175,24 @@ def test_processes_by_executable(node):
         "/bin/sh",
     ]
     run_programs(node, dict(zip((201, 202, 203, 204, 205, 101), names, strict=True)))
-    page = node.page(SCHEMA, "--collect.proc", "--collect.proc.max-exec=12")
+    page = node.page(FLAG, "--collect.proc", "--collect.proc.max-exec=12")
     counts = {s.labels["exec"]: s.value for s in page.find("cgroup_process_exec_count")}
     assert counts == {"/bin/mpi": 2, "/a/a/a.../a/a/a": 2, '/"\ufffd\n': 1, "/bin/sh": 1}
-    assert not node.page(SCHEMA).find("cgroup_process_exec_count")
+    assert not node.page(FLAG).find("cgroup_process_exec_count")
 
 
 def test_a_list_of_processes_is_cut_between_pids(v2):
     pids = "\n".join(["99999999"] * 29127 + ["1010"])  # 256 KiB end after its "1"
-    v2.cgroup(JOB["v2"], {"cgroup.procs": pids})
+    sample_cgroup(v2, JOB["v2"], {"cgroup.procs": pids})
     run_programs(v2, {1: "/sbin/init", 99999999: "/bin/mpi"})
-    counts = v2.page(SCHEMA, "--collect.proc").find("cgroup_process_exec_count")
+    counts = v2.page(FLAG, "--collect.proc").find("cgroup_process_exec_count")
     assert [(sample.labels["exec"], sample.value) for sample in counts] == [("/bin/mpi", 1)]
 
 
 def test_a_job_cannot_make_series_without_end(v2):
     pids = range(1000, 1400)
-    v2.cgroup(JOB["v2"], {"cgroup.procs": "\n".join(map(str, pids))})
+    sample_cgroup(v2, JOB["v2"], {"cgroup.procs": "\n".join(map(str, pids))})
     run_programs(v2, {pid: f"/tmp/{min(pid, 1390)}" for pid in pids})
-    page = v2.page(SCHEMA, "--collect.proc")
+    page = v2.page(FLAG, "--collect.proc")
     assert len(page.find("cgroup_process_exec_count")) == 256
     assert page.value("cgroup_process_exec_count", exec="/tmp/1390") == 10

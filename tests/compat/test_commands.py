@@ -8,9 +8,10 @@ import subprocess
 import pytest
 
 from jobmeter.cli import agent, main
-from tests.compat.nodes import MIB, command, write
-from tests.support.exporters import Exporter, free_port
-from tests.support.pages import Page, jobmeter
+from tests.support.exporters import Exporter, free_port, installed
+from tests.support.fake_node import MIB, write
+from tests.support.pages import Page
+from tests.support.sample_jobs import sample_cgroup, sample_pbs_job
 from tests.support.sites import Site
 from tests.support.waiting import wait_for
 
@@ -19,7 +20,7 @@ HEAD_NODE = ("--node.enabled", "--no-cgroup.enabled", "--no-job.enabled")
 
 
 def run(program, *flags):
-    return subprocess.run([command(program), *flags], capture_output=True, text=True, timeout=60)
+    return subprocess.run([installed(program), *flags], capture_output=True, text=True, timeout=60)
 
 
 def get(port, path):
@@ -33,18 +34,18 @@ def get(port, path):
 
 
 def test_a_compute_node_with_every_flag_of_pbs_exporter(v1):
-    v1.pbs_job()
-    flags = ["--cgroup.enabled", "--cgroup.root", v1.root, "--job.enabled", "--no-node.enabled"]
-    flags += [f"--job.pbs_home={v1.spool.parents[1]}", "--scrape.timeout=10"]
+    sample_pbs_job(v1)
+    flags = ["--cgroup.enabled", "--cgroup.root", v1.cgroups, "--job.enabled", "--no-node.enabled"]
+    flags += [f"--job.pbs_home={v1.pbs.spool.parents[1]}", "--scrape.timeout=10"]
     flags += ["--log.level=WARN", "--log.format=json"]
-    with Exporter([command("pbs_exporter"), *flags]) as exporter:
+    with Exporter([installed("pbs_exporter"), *flags]) as exporter:
         page = exporter.page()
         assert page.value("pbs_cgroup_mem_usage_bytes", jobid=7, runcount=1) == 100 * MIB
         assert page.value("pbs_job_info", jobid=7, username="alice") == 1
         assert "hpc_job" not in page.text
         assert page.value("jobmeter_sampler_ticks_total") == 0
 
-        v1.pbs_job("8")
+        sample_pbs_job(v1, "8")
         wait_for(lambda: exporter.page().find("pbs_cgroup_cpus", jobid=8, runcount=1))
         assert get(exporter.port, "/healthz") == (200, None, b"OK")
         for path in ("/", "/api/v1/jobs", "/metrics/", "/a/b?c"):
@@ -54,9 +55,9 @@ def test_a_compute_node_with_every_flag_of_pbs_exporter(v1):
 
 
 def test_the_native_schema_brings_sampling_and_its_routes(v1):
-    v1.pbs_job()
+    sample_pbs_job(v1)
     flags = [f"--path.rootfs={v1.rootfs}", "--metrics.schema=native"]
-    with Exporter([command("pbs_exporter"), *flags]) as exporter:
+    with Exporter([installed("pbs_exporter"), *flags]) as exporter:
         page = exporter.page()
         assert page.job(7, "cpus") == page.value("pbs_cgroup_cpus") == 3
         assert page.value("jobmeter_sampler_interval_seconds") >= 0.1
@@ -67,7 +68,7 @@ def test_a_head_node_needs_neither_directory_and_outlives_a_hanging_pbsnodes(tmp
     site = Site(tmp_path).load("pbs-master-v1")
     flags = [*HEAD_NODE, "--cgroup.root=/missing", "--job.pbs_home=/missing", "--scrape.timeout=3"]
     environment = os.environ | {"PATH": str(site.bin)}
-    with Exporter([command("pbs_exporter"), *flags], env=environment) as exporter:
+    with Exporter([installed("pbs_exporter"), *flags], env=environment) as exporter:
         page = wait_for(lambda: (page := exporter.page()).find("pbs_node_info") and page)
         assert page.value("pbs_node_ncpus", node="node3") == 64
         assert {s.name.split("_")[1] for s in page.samples if s.name[:4] == "pbs_"} == {"node"}
@@ -116,15 +117,15 @@ def test_a_file_of_flags_is_not_read_by_the_capability(tmp_path):
     as_agent += ["--inh-caps=+dac_read_search", "--ambient-caps=+dac_read_search"]
     if subprocess.run([*as_agent, "cat", private], capture_output=True).returncode:
         pytest.skip("this machine withholds cap_dac_read_search")
-    words = [*as_agent, command("pbs_exporter"), f"@{private}"]
+    words = [*as_agent, installed("pbs_exporter"), f"@{private}"]
     done = subprocess.run(words, capture_output=True, text=True, timeout=60)
     assert "that this user may read" in done.stderr
     assert "secret" not in done.stderr
 
 
 def test_a_home_without_its_jobs_directory_is_only_logged(v1, tmp_path):
-    flags = [f"--cgroup.root={v1.root}", f"--job.pbs_home={tmp_path}"]
-    with Exporter([command("pbs_exporter"), *flags]) as exporter:
+    flags = [f"--cgroup.root={v1.cgroups}", f"--job.pbs_home={tmp_path}"]
+    with Exporter([installed("pbs_exporter"), *flags]) as exporter:
         assert "mom_priv/jobs" in exporter.log()
 
 
@@ -164,21 +165,21 @@ def test_default_ports(v1, monkeypatch, entry, flags, address):
 
 def test_the_two_forms_of_cgroup_exporter_exclude_each_other(v1):
     schemas = ["--metrics.schema=jobstats", "--metrics.schema=cgroup_exporter"]
-    done = jobmeter("metrics", f"--path.rootfs={v1.rootfs}", *schemas)
+    done = v1.command("metrics", *schemas)
     assert (done.returncode, done.stdout) == (1, "")
     assert "choose one" in done.stderr
 
 
 def test_cgroup_exporter_with_its_flags_and_two_addresses(v1, tmp_path):
-    v1.cgroup("slurm/uid_4001/job_5")
+    sample_cgroup(v1, "slurm/uid_4001/job_5")
     (tmp_path / "proc/101").mkdir(parents=True)
     (tmp_path / "proc/101/exe").symlink_to("/opt/solver")
     saved = "\ufeff# login nodes\r\n--collect.proc \r\n\r\n--web.disable-exporter-metrics"
-    write(tmp_path / "flags", saved)
+    write(tmp_path / "flags", f"{saved}\n")
     second = free_port()
-    flags = ["--config.paths", "/slurm", f"--path.cgroup.root={v1.root}", f"@{tmp_path}/flags"]
+    flags = ["--config.paths", "/slurm", f"--path.cgroup.root={v1.cgroups}", f"@{tmp_path}/flags"]
     flags += [f"--path.proc.root={tmp_path}/proc", f"--web.listen-address=127.0.0.1:{second}"]
-    with Exporter([command("cgroup_exporter"), *flags, "--web.config.file="]) as exporter:
+    with Exporter([installed("cgroup_exporter"), *flags, "--web.config.file="]) as exporter:
         page = exporter.page()
         assert page.value("cgroup_process_exec_count", exec="/opt/solver") == 1
         assert all(sample.name.startswith("cgroup_") for sample in page.samples)
@@ -190,12 +191,14 @@ def test_cgroup_exporter_with_its_flags_and_two_addresses(v1, tmp_path):
 
 
 def test_cgroup_exporter_on_a_socket_from_systemd(v1):
-    v1.cgroup("slurm/uid_4001/job_5")
+    sample_cgroup(v1, "slurm/uid_4001/job_5")
     flags = [f"--path.rootfs={v1.rootfs}", "--metrics.schema=jobstats", "--web.systemd-socket"]
     as_systemd = ["sh", "-c", 'LISTEN_FDS=1 LISTEN_PID=$$ exec "$@" 3<&0 </dev/null', "sh"]
     with (
         socket.create_server(("127.0.0.1", 0)) as passed,
-        subprocess.Popen([*as_systemd, command("cgroup_exporter"), *flags], stdin=passed) as server,
+        subprocess.Popen(
+            [*as_systemd, installed("cgroup_exporter"), *flags], stdin=passed
+        ) as server,
     ):
         try:
             assert Page(get(passed.getsockname()[1], "/metrics")[2]).value("cgroup_uid") == 4001

@@ -3,17 +3,19 @@
 from dataclasses import replace
 
 from jobmeter.model.gpus import Gpu
-from tests.compat.nodes import MIB, V1_UNLIMITED, write
+from tests.support.fake_node import MIB
+from tests.support.fake_node.cgroups import V1_UNLIMITED
+from tests.support.sample_jobs import sample_cgroup, sample_pbs_job
 
-SCHEMA = "jobstats"
+FLAG = "--metrics.schema=jobstats"
 JOB = {"v1": "slurm/uid_4001/job_5", "v2": "system.slice/slurmstepd.scope/job_5"}
 WHOLE = {"jobid": "5", "step": "", "task": ""}
 NO_LIMIT = {"v1": {"memory.limit_in_bytes": V1_UNLIMITED}, "v2": {"memory.max": "max"}}
 
 
 def test_every_series_of_a_job(node):
-    node.cgroup(JOB[node.version])
-    page = node.page(SCHEMA)
+    sample_cgroup(node, JOB[node.version])
+    page = node.page(FLAG)
     on_v1 = node.version == "v1"
     assert {s.name.removeprefix("cgroup_"): s.value for s in page.samples if s.labels == WHOLE} == {
         "cpu_total_seconds": 12.345678901 if on_v1 else 12.345678,
@@ -33,34 +35,34 @@ def test_every_series_of_a_job(node):
 
 
 def test_the_owner_is_named_only_when_asked_for(v1):
-    v1.cgroup(JOB["v1"])
-    page = v1.page(SCHEMA)
+    sample_cgroup(v1, JOB["v1"])
+    page = v1.page(FLAG)
     assert (page.value("cgroup_uid", jobid=5), page.find("cgroup_info")) == (4001, [])
-    (info,) = v1.page(SCHEMA, "--collect.username").find("cgroup_info")
+    (info,) = v1.page(FLAG, "--collect.username").find("cgroup_info")
     assert info.labels == {"jobid": "5", "uid": "4001", "username": "alice"}
 
 
 def test_no_limit_is_the_request_or_else_the_nodes_memory(node):
-    node.cgroup(JOB[node.version], NO_LIMIT[node.version])
-    node.pbs_job(attributes={"exec_vnode": "(n1:mem=1gb)"}, files=NO_LIMIT[node.version])
-    write(node.rootfs / "proc/meminfo", "MemTotal:       8388608 kB")
-    page = node.page(SCHEMA)
+    sample_cgroup(node, JOB[node.version], NO_LIMIT[node.version])
+    sample_pbs_job(node, attributes={"exec_vnode": "(n1:mem=1gb)"}, files=NO_LIMIT[node.version])
+    node.write("proc/meminfo", "MemTotal:       8388608 kB\n")
+    page = node.page(FLAG)
     totals = [page.value("cgroup_memory_total_bytes", jobid=jobid) for jobid in (7, 5)]
     assert totals == [1 << 30, 8 << 30]
 
 
 def test_steps_take_their_jobs_limit(node):
-    node.cgroup(path := JOB[node.version])
-    node.cgroup(f"{path}/step_batch", NO_LIMIT[node.version])
-    assert len(node.page(SCHEMA).find("cgroup_cpus")) == 1
-    page = node.page(SCHEMA, "--collect.fullslurm")
+    sample_cgroup(node, path := JOB[node.version])
+    sample_cgroup(node, f"{path}/step_batch", NO_LIMIT[node.version])
+    assert len(node.page(FLAG).find("cgroup_cpus")) == 1
+    page = node.page(FLAG, "--collect.fullslurm")
     assert page.value("cgroup_memory_total_bytes", jobid=5, step="batch", task="") == 200 * MIB
     assert page.value("cgroup_cpus", step="batch") == 3
 
 
 def test_gpus_for_as_long_as_the_job_holds_them(v1, stepped):
-    v1.cgroup(JOB["v1"])
-    agent = stepped(v1, f"--metrics.schema={SCHEMA}")
+    cgroup = sample_cgroup(v1, JOB["v1"])
+    agent = stepped(v1, FLAG)
     (job,) = agent.agent.roster
     whole = Gpu(
         1, "GPU-a", minor=3, model="A100", utilization=0.875, memory_used=5, memory_total=80
@@ -78,5 +80,5 @@ def test_gpus_for_as_long_as_the_job_holds_them(v1, stepped):
         "nvidia_gpu_jobUid": 4001,
     }
     assert page.value("nvidia_gpu_jobId", uuid="MIG-b", GPU_I_ID=7, minor_number=2) == 5
-    v1.remove(JOB["v1"])
+    cgroup.remove()
     assert 'jobid="5"' not in agent.page().text

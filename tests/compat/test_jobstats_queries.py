@@ -1,14 +1,13 @@
 """The questions of Jobstats' report, in a real Prometheus, about a job on two nodes with GPUs."""
 
-import os
 import time
 from contextlib import ExitStack
 
 import pytest
 
-from tests.compat.nodes import MIB, command
-from tests.support.exporters import Exporter
-from tests.support.gpu_node import GIB, MINORS, SCOPE, GpuNode, build_stand_in
+from tests.support.exporters import installed
+from tests.support.fake_node import GIB, MIB, FakeNode
+from tests.support.fake_node.gpus import MINORS
 from tests.support.prometheus_server import run_prometheus
 
 JOB = "cluster='lab',jobid='42'"
@@ -18,38 +17,36 @@ SHARES = {"node1": ("0-3", 4 * GIB, 0), "node2": ("2-3", 2 * GIB, 3)}
 
 
 def use(node, jobid, seconds, anon, shmem):
-    cgroup = f"sys/fs/cgroup/{SCOPE}/job_{jobid}"
-    node.write(f"{cgroup}/cpu.stat", f"usage_usec {round(seconds * 1e6)}\n")
-    node.write(f"{cgroup}/memory.stat", f"anon {anon}\nshmem {shmem}\nfile {GIB}\n")
+    memory = {"anon": anon, "shmem": shmem, "file": GIB}
+    files = {"cpu.stat": {"usage_usec": round(seconds * 1e6)}, "memory.stat": memory}
+    node.slurm.cgroups[jobid].write(files)
 
 
 def start(node, jobid, cpus, limit, gpu):
-    node.prolog(jobid, gpus=str(gpu))
-    node.run_tasks(jobid, 1000 + jobid)
-    for name, content in {"cpuset.cpus": cpus, "cpuset.cpus.effective": cpus}.items():
-        node.write(f"sys/fs/cgroup/{SCOPE}/job_{jobid}/{name}", f"{content}\n")
-    node.write(f"sys/fs/cgroup/{SCOPE}/job_{jobid}/memory.max", f"{limit}\n")
+    node.slurm.prolog(jobid, gpus=str(gpu))
+    job = node.slurm.run_tasks(jobid, 1000 + jobid)
+    job.write({"cpuset.cpus": cpus, "cpuset.cpus.effective": cpus, "memory.max": limit})
 
 
 @pytest.fixture(scope="module")
-def ask(tmp_path_factory):
+def ask(tmp_path_factory, stand_in):
     """Runs job 42 to its end beside job 420, and asks afterwards, as the report does."""
-    library = build_stand_in(tmp_path_factory.mktemp("nvml"))
-    nodes = {name: GpuNode(tmp_path_factory.mktemp(name), library) for name in SHARES}
+    nodes = {name: FakeNode(tmp_path_factory.mktemp(name)) for name in SHARES}
     with ExitStack() as stack:
         targets = []
         for number, (name, node) in enumerate(nodes.items(), start=1):
-            node.load_driver()
-            node.use_slurm()
+            node.use_nvml(stand_in)
+            node.gpus.load_driver()
+            node.slurm.configure()
             start(node, 42, *SHARES[name])
             start(node, 420, "8-15", 64 * GIB, 1)
             use(node, 42, 1, number * 900 * MIB, 50 * MIB)
             use(node, 420, 9999, 60 * GIB, 0)
             node.nvml.set(SHARES[name][2], percent=30 * number, used=number * GIB)
             node.nvml.set(1, percent=99, used=39 * GIB)
-            flags = ["--metrics.schema=jobstats", f"--path.rootfs={node.root}"]
-            environment = os.environ | node.nvml.environment
-            exporter = Exporter([command("cgroup_exporter"), *flags], env=environment)
+            exporter = node.agent(
+                "--metrics.schema=jobstats", program=[installed("cgroup_exporter")]
+            )
             address = f"127.0.0.1:{stack.enter_context(exporter).port}"
             labels = {"instance": f"{name}:9306", "cluster": "lab"}
             targets.append({"targets": [address], "labels": labels})
@@ -63,8 +60,8 @@ def ask(tmp_path_factory):
             use(node, 42, 100.5 * number, 10 * MIB, 0)
         prometheus.wait(f"count(cgroup_cpu_total_seconds{WHOLE} > 100) == 2")
         for node in nodes.values():
-            node.end_tasks(42)
-            node.epilog(42)
+            node.slurm.end_tasks(42)
+            node.slurm.epilog(42)
         prometheus.wait(f"absent({{{JOB}}})")
 
         def answer(expression):

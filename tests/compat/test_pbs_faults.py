@@ -12,10 +12,11 @@ import time
 import pytest
 
 from jobmeter.cgroup.inotify import Inotify
-from tests.compat.nodes import MIB, V1_UNLIMITED, Node, write
+from tests.support.fake_node import MIB, write
+from tests.support.fake_node.cgroups import V1_UNLIMITED
+from tests.support.sample_jobs import sample_cgroup, sample_node, sample_pbs_file, sample_pbs_job
 
-SCHEMA = "pbs_exporter"
-FLAG = f"--metrics.schema={SCHEMA}"
+FLAG = "--metrics.schema=pbs_exporter"
 
 
 def cgroup(page, name, **labels):
@@ -55,8 +56,8 @@ def with_every_controller(node):
 
 
 def test_the_families_of_a_compute_node(node):
-    node.pbs_job(files=with_every_controller(node))
-    page = node.page(SCHEMA)
+    sample_pbs_job(node, files=with_every_controller(node))
+    page = node.page(FLAG)
     kinds = dict(re.findall(r"^# TYPE pbs_(\S+) (\S+)$", page.text, re.MULTILINE))
     assert len(kinds) == 43  # and pbs_job_end_time, once a job has ended
     gauges_named_as_counters = {"cgroup_io_rios_total", "cgroup_io_wios_total"}
@@ -89,7 +90,9 @@ def test_the_families_of_a_compute_node(node):
 
 @pytest.mark.parametrize("walltime", [None, "00:01:00"])
 def test_fault_1_a_job_with_no_wall_time_or_past_it_stays(v1, stepped, pass_time, walltime):
-    v1.pbs_job(attributes={"Resource_List.walltime": walltime, "stime": int(time.time()) - 9000})
+    sample_pbs_job(
+        v1, attributes={"Resource_List.walltime": walltime, "stime": int(time.time()) - 9000}
+    )
     agent = stepped(v1, FLAG)
     pass_time(3600)
     page = agent.page()
@@ -99,24 +102,26 @@ def test_fault_1_a_job_with_no_wall_time_or_past_it_stays(v1, stepped, pass_time
 
 def test_fault_2_two_devices_of_one_major_are_summed(v2):
     lines = ["8:0 rbytes=1 wbytes=2 rios=3 wios=4", "259:0 rbytes=7", "8:16 rbytes=10 wios=40"]
-    v2.pbs_job(files={"io.stat": "\n".join(lines)})
-    page = v2.page(SCHEMA)
+    sample_pbs_job(v2, files={"io.stat": "\n".join(lines)})
+    page = v2.page(FLAG)
     assert cgroup(page, "io_rbytes_bytes", major=8) == 11
     assert cgroup(page, "io_wios_total", major=8) == 44
     assert cgroup(page, "io_rbytes_bytes", major=259) == 7
 
 
 def test_fault_3_an_orphan_beside_its_job(v1):
-    v1.cgroup(f"{v1.pbs_job()}.orphan", {"memory.usage_in_bytes": 1})
-    assert cgroup(v1.page(SCHEMA), "mem_usage_bytes") == 100 * MIB
+    sample_cgroup(v1, f"{sample_pbs_job(v1).path}.orphan", {"memory.usage_in_bytes": 1})
+    assert cgroup(v1.page(FLAG), "mem_usage_bytes") == 100 * MIB
 
 
 @pytest.mark.parametrize(("hostname", "is_primary", "cpus"), [("n1", False, 2), ("n10", True, 5)])
 def test_fault_4_a_host_whose_name_begins_anothers(tmp_path, hostname, is_primary, cpus):
-    node = Node(tmp_path, "v1", hostname)
+    node = sample_node(tmp_path, "v1", hostname)
     hosts = "n10.example.org:15002/0*5+n1.example.org:15002/0*2"
-    node.pbs_job(attributes={"exec_host2": hosts, "exec_vnode": "(n10[0]:ncpus=5)+(n1[0]:ncpus=2)"})
-    page = node.page(SCHEMA)
+    sample_pbs_job(
+        node, attributes={"exec_host2": hosts, "exec_vnode": "(n10[0]:ncpus=5)+(n1[0]:ncpus=2)"}
+    )
+    page = node.page(FLAG)
     assert len(page.find("pbs_job_info")) == len(page.find("pbs_job_requested_ncpus")) == is_primary
     assert page.value("pbs_job_allocated_ncpus") == cpus
 
@@ -124,9 +129,9 @@ def test_fault_4_a_host_whose_name_begins_anothers(tmp_path, hostname, is_primar
 @pytest.mark.parametrize("hostname", ["n1", "n1.example.org"])
 @pytest.mark.parametrize(("vnode", "label"), [("n1", ""), ("n1[12]", "12"), ("n1_0", "n1_0")])
 def test_fault_5_allocations_on_vnodes_of_any_name(tmp_path, hostname, vnode, label):
-    node = Node(tmp_path, "v1", hostname)
-    node.pbs_job(attributes={"exec_vnode": f"({vnode}:ncpus=4:mem=1gb:nfpgas=2)"})
-    page = node.page(SCHEMA)
+    node = sample_node(tmp_path, "v1", hostname)
+    sample_pbs_job(node, attributes={"exec_vnode": f"({vnode}:ncpus=4:mem=1gb:nfpgas=2)"})
+    page = node.page(FLAG)
     assert page.value("pbs_job_allocated_ncpus", vnode=label) == 4
     assert page.value("pbs_job_allocated_memory", vnode=label) == 1 << 30
     assert page.value("pbs_job_allocated_nfpgas", vnode=label) == 2
@@ -135,96 +140,98 @@ def test_fault_5_allocations_on_vnodes_of_any_name(tmp_path, hostname, vnode, la
 
 def test_fault_6_every_chunk_counts(v1):
     select = '1:ncpus=2:ngpus=1:note="a+9:ngpus=9"+3:ncpus=8:ngpus=2:nfpgas=1'
-    v1.pbs_job(attributes={"schedselect": select})
-    page = v1.page(SCHEMA)
+    sample_pbs_job(v1, attributes={"schedselect": select})
+    page = v1.page(FLAG)
     requested = [page.value(f"pbs_job_requested_{name}") for name in ("nodes", "ngpus", "nfpgas")]
     assert requested == [4, 7, 3]
 
 
 def test_fault_9_shared_memory_and_mapped_files(node):
-    node.pbs_job()
-    page = node.page(SCHEMA)
+    sample_pbs_job(node)
+    page = node.page(FLAG)
     assert cgroup(page, "mem_file_mapped_bytes") == 5 * MIB
     assert cgroup(page, "mem_shmem_bytes") == 16 * MIB
 
 
 def test_fault_10_the_working_set_does_not_wrap(node):
     usage = "memory.current" if node.version == "v2" else "memory.usage_in_bytes"
-    node.pbs_job(files={usage: 29 * MIB})
-    assert cgroup(node.page(SCHEMA), "mem_wss_bytes") == 0
+    sample_pbs_job(node, files={usage: 29 * MIB})
+    assert cgroup(node.page(FLAG), "mem_wss_bytes") == 0
 
 
 def test_fault_11_cpu_time_without_the_cpu_controller(v2):
-    v2.pbs_job(files={"cgroup.controllers": "memory"})
-    assert cgroup(v2.page(SCHEMA), "cpu_usage_seconds_total") == 12.345678
+    sample_pbs_job(v2, files={"cgroup.controllers": "memory"})
+    assert cgroup(v2.page(FLAG), "cpu_usage_seconds_total") == 12.345678
 
 
 @pytest.mark.parametrize(("flag", "vnode", "cpus"), [("", "(n1:ncpus=2)", 2), ("no-", None, 8)])
 def test_fault_12_an_empty_cpuset(v2, flag, vnode, cpus):
     files = {"cpuset.cpus": "", "cpuset.cpus.effective": "0-7"}
-    v2.pbs_job(attributes={"exec_vnode": vnode}, files=files)
-    assert cgroup(v2.page(SCHEMA, f"--{flag}job.enabled"), "cpus") == cpus
+    sample_pbs_job(v2, attributes={"exec_vnode": vnode}, files=files)
+    assert cgroup(v2.page(FLAG, f"--{flag}job.enabled"), "cpus") == cpus
 
 
 def test_fault_13_cpu_time_keeps_its_fractions(v1):
-    v1.pbs_job()
-    page = v1.page(SCHEMA)
+    sample_pbs_job(v1)
+    page = v1.page(FLAG)
     assert cgroup(page, "cpu_usage_seconds_total") == 12.345678901
     assert cgroup(page, "cpu_system_seconds_total") == 2.24
 
 
 def test_fault_14_subjob_zero_on_v2(v2):
     for jobid, name in (("7[0]", "7.1"), ("7[1]", "7.2"), ("8", "8.1")):
-        v2.pbs_job(jobid, directory=f"pbs_jobs.service/jobs/{name}")
-    assert jobids(v2.page(SCHEMA)) == ["7[0]", "7[1]", "8"]
+        sample_pbs_job(v2, jobid, directory=f"pbs_jobs.service/jobs/{name}")
+    assert jobids(v2.page(FLAG)) == ["7[0]", "7[1]", "8"]
 
 
 def test_fault_15_a_server_name_that_starts_with_digits(v1):
-    v1.pbs_job("123", directory="pbs_jobs.service/jobid/123.10srv")
-    assert jobids(v1.page(SCHEMA)) == ["123"]
+    sample_pbs_job(v1, "123", directory="pbs_jobs.service/jobid/123.10srv")
+    assert jobids(v1.page(FLAG)) == ["123"]
 
 
 def test_fault_16_no_swap_accounting(v1):
     names = ("usage_in_bytes", "limit_in_bytes", "failcnt")
-    v1.pbs_job(files={f"memory.memsw.{name}": None for name in names})
-    page = v1.page(SCHEMA)
+    sample_pbs_job(v1, files={f"memory.memsw.{name}": None for name in names})
+    page = v1.page(FLAG)
     assert cgroup(page, "mem_usage_bytes") == 100 * MIB
     assert cgroup(page, "mem_swap_usage_bytes") == cgroup(page, "mem_swap_limit_bytes") == 0
     assert not page.errors()
 
 
-def test_fault_17_another_mount_point_and_prefix(v1):
-    v1.cpuacct = "cpuacct"
-    v1.pbs_job(directory="batch.service/jobid/7.srv")
-    assert cgroup(v1.page(SCHEMA), "cpu_user_seconds_total", jobid=7) == 10.1
+def test_fault_17_another_mount_point_and_prefix(tmp_path):
+    v1 = sample_node(tmp_path, "v1", cpuacct="cpuacct")
+    sample_pbs_job(v1, directory="batch.service/jobid/7.srv")
+    assert cgroup(v1.page(FLAG), "cpu_user_seconds_total", jobid=7) == 10.1
 
 
 def test_fault_18_no_memory_limit_stays_above_1e18(v1, v2):
     limits = ("memory.limit_in_bytes", "memory.memsw.limit_in_bytes")
-    v1.pbs_job(files=dict.fromkeys(limits, V1_UNLIMITED))
-    v2.pbs_job(files=dict.fromkeys(("memory.max", "memory.swap.max"), "max"))
+    sample_pbs_job(v1, files=dict.fromkeys(limits, V1_UNLIMITED))
+    sample_pbs_job(v2, files=dict.fromkeys(("memory.max", "memory.swap.max"), "max"))
     for node, memory, swap in ((v1, V1_UNLIMITED, 0), (v2, 2**64, 2**64)):
-        page = node.page(SCHEMA)
+        page = node.page(FLAG)
         assert float(cgroup(page, "mem_limit_bytes")) == memory
         assert float(cgroup(page, "mem_swap_limit_bytes")) == swap
 
 
 def test_fault_19_child_cgroups_count_and_get_no_series(v1):
-    v1.cgroup(f"{v1.pbs_job()}/1", {"cgroup.procs": "201\n202", "tasks": "201\n202"})
-    page = v1.page(SCHEMA)
+    sample_cgroup(
+        v1, f"{sample_pbs_job(v1).path}/1", {"cgroup.procs": "201\n202", "tasks": "201\n202"}
+    )
+    page = v1.page(FLAG)
     assert (cgroup(page, "mem_pgfault_total"), cgroup(page, "mem_pgmajfault_total")) == (900, 9)
     assert (cgroup(page, "pid_usage"), cgroup(page, "thread_usage")) == (3, 4)
 
 
 def test_fault_20_a_job_whose_file_goes_while_it_says_running(node, stepped, pass_time):
-    path = node.pbs_job()
+    job = sample_pbs_job(node)
     agent = stepped(node, FLAG, "--job.linger=10m")
     assert agent.page().value("pbs_job_end_time") is None
     before = int(time.time())
-    node.remove(path)
+    job.remove()
     assert not jobids(agent.page())  # pbs_cgroup_* do not linger
 
-    (node.spool / "7.srv.JB").unlink()
+    (node.pbs.spool / "7.srv.JB").unlink()
     page = agent.page()
     assert info(page)["state"] == "E"
     assert before <= page.value("pbs_job_end_time") <= time.time()
@@ -235,28 +242,29 @@ def test_fault_20_a_job_whose_file_goes_while_it_says_running(node, stepped, pas
 
 
 def test_fault_20_a_suspended_job_has_not_ended(v1):
-    v1.pbs_job(attributes={"substate": 43, "job_state": "S"})
-    page = v1.page(SCHEMA)
+    sample_pbs_job(v1, attributes={"substate": 43, "job_state": "S"})
+    page = v1.page(FLAG)
     assert (info(page)["state"], page.value("pbs_job_end_time")) == ("S", None)
 
 
 @pytest.mark.parametrize("header", [896, 968, 1096, 1400])
 def test_fault_21_an_odd_attribute_or_header_costs_no_job(v1, header):
     odd = {"Resource_List.mem": "100mw", "Resource_List.ncpus": "many", "session_id": "?"}
-    v1.pbs_job(attributes=odd, header=header)
-    page = v1.page(SCHEMA)
+    v1.pbs.layout["header"] = header - 72  # which the first record's preamble fills
+    sample_pbs_job(v1, attributes=odd)
+    page = v1.page(FLAG)
     assert page.value("pbs_job_requested_memory") == 800 * MIB
     assert page.value("pbs_job_requested_ncpus") == 3  # from schedselect
     assert info(page)["username"] == "alice"
 
 
 def test_fault_22_bytes_that_crash_the_other_program(v1):
-    v1.pbs_job(attributes={"Job_Name": b'a"\\\n\xe6\xad', "Resource_List.walltime": "90"})
-    v1.pbs_job("8")
-    broken = bytearray((v1.spool / "8.srv.JB").read_bytes())
+    sample_pbs_job(v1, attributes={"Job_Name": b'a"\\\n\xe6\xad', "Resource_List.walltime": "90"})
+    sample_pbs_job(v1, "8")
+    broken = bytearray((v1.pbs.spool / "8.srv.JB").read_bytes())
     broken[1100:1104] = struct.pack("<i", -5)
-    (v1.spool / "8.srv.JB").write_bytes(broken[:1200])
-    page = v1.page(SCHEMA)
+    (v1.pbs.spool / "8.srv.JB").write_bytes(broken[:1200])
+    page = v1.page(FLAG)
     assert info(page)["name"] == 'a"\\\n\ufffd'
     assert page.value("pbs_job_requested_walltime") == 90
     assert jobids(page) == ["7", "8"]
@@ -275,7 +283,7 @@ def test_fault_23_a_directory_that_hangs_holds_up_no_scrape(v1, stepped, pass_ti
         return pwd.struct_passwd((name, "x", 5005, 5005, "", "/", ""))
 
     monkeypatch.setattr(pwd, "getpwnam", look_up)
-    v1.pbs_job(attributes={"euser": "remote"})
+    sample_pbs_job(v1, attributes={"euser": "remote"})
     agent = stepped(v1, FLAG)
     assert (info(agent.page())["username"], info(agent.page())["uid"]) == ("remote", "")
     answer.set()
@@ -284,15 +292,15 @@ def test_fault_23_a_directory_that_hangs_holds_up_no_scrape(v1, stepped, pass_ti
         time.sleep(0.05)
     assert asked == ["remote"]
     pass_time(7200)  # the answer is forgotten, and the next look-up fails
-    v1.pbs_file("7", {"euser": "remote"})
+    sample_pbs_file(v1, "7", {"euser": "remote"})
     assert info(agent.page())["uid"] == "5005"
 
 
 def test_fault_24_a_job_whose_notices_were_lost(v1, stepped, pass_time, monkeypatch):
-    v1.pbs_job()
+    sample_pbs_job(v1)
     agent = stepped(v1, FLAG)
     monkeypatch.setattr(Inotify, "deliver", lambda _: True)
-    v1.pbs_job("8")
+    sample_pbs_job(v1, "8")
     assert jobids(agent.page(), "pbs_job_info") == ["7"]
     pass_time(61)
     page = agent.page()
@@ -300,9 +308,9 @@ def test_fault_24_a_job_whose_notices_were_lost(v1, stepped, pass_time, monkeypa
 
 
 def test_fault_26_what_differs_between_v1_and_v2(node):
-    node.pbs_job(files=with_every_controller(node))
-    node.pbs_job("8", files={"pids.max": 512})
-    page = node.page(SCHEMA)
+    sample_pbs_job(node, files=with_every_controller(node))
+    sample_pbs_job(node, "8", files={"pids.max": 512})
+    page = node.page(FLAG)
     assert [cgroup(page, "pid_limit", jobid=jobid) for jobid in (7, 8)] == [0, 512]
     # These two stay as they are in each site's history.
     rss, huge = {"v1": (40, 6), "v2": (45, 8)}[node.version]
@@ -311,12 +319,12 @@ def test_fault_26_what_differs_between_v1_and_v2(node):
 
 
 def test_a_rerun_replaces_the_earlier_run_at_once(node, stepped):
-    path = node.pbs_job()
+    job = sample_pbs_job(node)
     agent = stepped(node, FLAG, "--metrics.schema=native")
-    node.remove(path)
-    (node.spool / "7.srv.JB").unlink()
+    job.remove()
+    (node.pbs.spool / "7.srv.JB").unlink()
     assert info(agent.page())["runcount"] == "1"
-    node.pbs_job(attributes={"run_count": 2})
+    sample_pbs_job(node, attributes={"run_count": 2})
     page = agent.page()
     assert {s.labels.get("runcount") for s in page.samples if "pbs_" in s.name} == {"2", None}
     assert page.value("pbs_job_run_count_total") == 2
@@ -324,22 +332,24 @@ def test_a_rerun_replaces_the_earlier_run_at_once(node, stepped):
 
 
 def test_a_cgroup_with_no_job_file_shows_only_without_the_job_collector(v1):
-    v1.pbs_job()
-    v1.cgroup("pbs_jobs.service/jobid/8.srv")
-    v1.cgroup("slurm/uid_4001/job_9")
-    assert jobids(v1.page(SCHEMA)) == ["7"]
-    page = v1.page(SCHEMA, "--no-job.enabled")
+    sample_pbs_job(v1)
+    sample_cgroup(v1, "pbs_jobs.service/jobid/8.srv")
+    sample_cgroup(v1, "slurm/uid_4001/job_9")
+    assert jobids(v1.page(FLAG)) == ["7"]
+    page = v1.page(FLAG, "--no-job.enabled")
     assert [s.labels for s in page.find("pbs_cgroup_cpus")] == [
         {"jobid": jobid, "runcount": ""} for jobid in "78"
     ]
     assert "pbs_job_" not in page.text
-    assert "pbs_cgroup_" not in v1.page(SCHEMA, "--no-cgroup.enabled").text
+    assert "pbs_cgroup_" not in v1.page(FLAG, "--no-cgroup.enabled").text
 
 
 def test_a_missing_controller_reads_zero(v1):
-    v1.pbs_file("7")
-    write(v1.root / "cpu,cpuacct/pbs_jobs.service/jobid/7.srv/cgroup.procs", 101)
-    write(v1.root / "cpu,cpuacct/pbs_jobs.service/jobid/7.srv/tasks", 101)
-    served = [s for s in v1.page(SCHEMA).samples if s.name.startswith("pbs_cgroup_")]
+    sample_pbs_file(v1, "7")
+    for controller in ("cpuset", "memory"):
+        (v1.cgroups / controller).rmdir()
+    write(v1.cgroups / "cpu,cpuacct/pbs_jobs.service/jobid/7.srv/cgroup.procs", "101\n")
+    write(v1.cgroups / "cpu,cpuacct/pbs_jobs.service/jobid/7.srv/tasks", "101\n")
+    served = [s for s in v1.page(FLAG).samples if s.name.startswith("pbs_cgroup_")]
     assert len(served) == 21
     assert {s.value for s in served if "_mem_" in s.name} == {0}

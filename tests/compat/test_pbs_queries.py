@@ -12,10 +12,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.compat.nodes import MIB, Node, command
 from tests.support import recordings
-from tests.support.exporters import Exporter
+from tests.support.exporters import Exporter, installed
+from tests.support.fake_node import MIB
 from tests.support.prometheus_server import run_prometheus
+from tests.support.sample_jobs import sample_cgroup, sample_node
 from tests.support.sites import Site
 from tests.support.waiting import wait_for
 
@@ -29,10 +30,12 @@ WITH_OWNER = "* on (jobid, runcount) group_left (username) pbs_job_info"
 def cluster(tmp_path_factory):
     directory = tmp_path_factory.mktemp("cluster")
     node1 = recordings.unpack(MASTER, directory / "node1")
-    node2 = Node(directory / "node2", "v1", "node2")
-    shutil.copytree(recordings.NODES / MASTER / "node2-jobs", node2.spool)
-    for jobid, cpus in ON_NODE2.items():
-        node2.cgroup(f"pbs_jobs.service/jobid/{jobid}.node1", {"cpuset.cpus": cpus})
+    node2 = sample_node(directory / "node2", "v1", "node2")
+    shutil.copytree(recordings.NODES / MASTER / "node2-jobs", node2.pbs.spool)
+    cgroups = {
+        jobid: sample_cgroup(node2, f"pbs_jobs.service/jobid/{jobid}.node1", {"cpuset.cpus": cpus})
+        for jobid, cpus in ON_NODE2.items()
+    }
     environment = os.environ | {"PATH": str(Site(directory).load(MASTER).bin)}
     hosts = {
         "node1": [f"--path.rootfs={node1}"],
@@ -42,7 +45,7 @@ def cluster(tmp_path_factory):
     with ExitStack() as stack:
         targets = []
         for host, flags in hosts.items():
-            exporter = Exporter([command("pbs_exporter"), *flags], env=environment)
+            exporter = Exporter([installed("pbs_exporter"), *flags], env=environment)
             address = f"127.0.0.1:{stack.enter_context(exporter).port}"
             targets.append({"targets": [address], "labels": {"instance": host}})
         scrapes = {"job_name": "pbs", "static_configs": targets}
@@ -55,7 +58,9 @@ def cluster(tmp_path_factory):
             assert len(values) == len(rows), f"more than one row for a {label}: {rows}"
             return values
 
-        yield SimpleNamespace(by=by, prometheus=prometheus, node1=node1, node2=node2)
+        yield SimpleNamespace(
+            by=by, prometheus=prometheus, node1=node1, node2=node2, cgroups=cgroups
+        )
 
 
 def requested(resource):
@@ -122,8 +127,8 @@ def test_jobs_without_a_memory_limit_stay_out_of_sums(cluster):
 
 def test_a_job_that_ends_keeps_one_row_and_gains_an_end_time(cluster):
     """Changes the cluster, so it comes last."""
-    cluster.node2.remove("pbs_jobs.service/jobid/7.node1")
-    (cluster.node2.spool / "7.node1.JB").unlink()
+    cluster.cgroups["7"].remove()
+    (cluster.node2.pbs.spool / "7.node1.JB").unlink()
     ended = "pbs_job_end_time * on (jobid, runcount) group_left (state) pbs_job_info"
     ((labels, _),) = wait_for(lambda: cluster.prometheus.query(ended))
     assert (labels["jobid"], labels["state"]) == ("7", "E")

@@ -4,8 +4,8 @@ import os
 
 import pytest
 
-from tests.compat.nodes import MIB, write
-from tests.support.pages import jobmeter
+from tests.support.fake_node import MIB, write
+from tests.support.sample_jobs import sample_cgroup
 from tests.support.waiting import wait_for
 
 FIELDS = {
@@ -46,11 +46,13 @@ def save(node, name="12.srv.JB", fields=None, **attributes):
 
 
 def test_a_job_with_its_tasks(v1):
-    v1.cgroup("torque/12.srv.example.org")
-    v1.cgroup("torque/12.srv.example.org/R0.t0", {"cgroup.procs": "201\n202"})
+    sample_cgroup(v1, "torque/12.srv.example.org")
+    sample_cgroup(v1, "torque/12.srv.example.org/R0.t0", {"cgroup.procs": "201\n202"})
     save(v1)
-    write(spool(v1).parents[1] / "server_name", "srv:15001,backup")
-    page = v1.page("native", "--metrics.schema=cgroup_exporter", "--config.paths=/torque")
+    write(spool(v1).parents[1] / "server_name", "srv:15001,backup\n")
+    page = v1.page(
+        "--metrics.schema=native", "--metrics.schema=cgroup_exporter", "--config.paths=/torque"
+    )
     assert page.info(12) == {
         **{"jobid": "12", "scheduler": "torque", "source": "cgroup", "user": "alice"},
         **{"uid": "4001", "account": "PZS0708", "queue": "batch", "name": "a & b é"},
@@ -73,10 +75,10 @@ def test_a_job_with_its_tasks(v1):
 
 
 def test_a_subjob_on_its_second_host(v1):
-    v1.cgroup("torque/12[3].srv")
+    sample_cgroup(v1, "torque/12[3].srv")
     hosts = "n10/0+n10/1+n10/2+n1.example.org/4+n1.example.org/5"
     save(v1, "12-3.srv.JB", {"server_flags": 0x200, "nodeid": 1}, exec_host=hosts)
-    page = v1.page("native")
+    page = v1.page()
     assert (page.info("12[3]")["array_id"], page.info("12[3]")["array_index"]) == ("12[]", "3")
     assert (page.job("12[3]", "cpus"), page.job("12[3]", "suspended")) == (2, 1)
     assert page.job("12[3]", "memory_requested_bytes") is None
@@ -87,7 +89,7 @@ def test_a_subjob_on_its_second_host(v1):
 )
 def test_no_text_of_the_owner_hides_who_it_is(v1, text):
     save(v1, Variable_List=text, Job_Name=f"x{text}", Resource_List=f"<mem>{text}</mem>")
-    page = v1.page("native")
+    page = v1.page()
     assert (page.info(12)["user"], page.info(12)["name"][0]) == ("alice", "x")
     assert not page.errors()
 
@@ -108,9 +110,9 @@ def test_a_huge_name_is_not_kept_and_a_huge_allocation_is_read_whole(v1, stepped
 @pytest.mark.parametrize("content", [b"<job><state>4", b"\0\0\3\2binary", b"<array/>", b""])
 def test_a_broken_file_costs_that_jobs_facts(v1, content):
     save(v1)
-    v1.cgroup("torque/13.srv")
+    sample_cgroup(v1, "torque/13.srv")
     (spool(v1) / "13.srv.JB").write_bytes(content)
-    page = v1.page("native")
+    page = v1.page()
     assert (page.info(12)["user"], page.job(13, "memory_usage_bytes")) == ("alice", 100 * MIB)
     assert page.errors() == {"torque": 1}
 
@@ -129,16 +131,16 @@ def test_a_save_does_not_end_the_job_and_its_exit_does(v1, stepped):
 def test_another_home(v1, tmp_path):
     save(v1)
     home = spool(v1).parents[1].rename(tmp_path / "home")
-    write(home / "server_name", "srv")
-    page = v1.page("native", f"--job.pbs_home={home}")
+    write(home / "server_name", "srv\n")
+    page = v1.page("--metrics.schema=native", f"--job.pbs_home={home}")
     assert page.info(12)["scheduler"] == "torque"
     assert not page.errors()
 
 
 def test_doctor_names_what_is_missing(v1):
     save(v1)
-    done = jobmeter("doctor", f"--path.rootfs={v1.rootfs}")
+    done = v1.command("doctor")
     assert (done.returncode, "--enable-cgroups" in done.stdout) == (1, True)
-    v1.cgroup("torque/12.srv")
-    done = jobmeter("doctor", f"--path.rootfs={v1.rootfs}")
+    sample_cgroup(v1, "torque/12.srv")
+    done = v1.command("doctor")
     assert (done.returncode, "Torque: 1 job files" in done.stdout) == (0, True)

@@ -1,5 +1,4 @@
 import contextlib
-import os
 import subprocess
 from pathlib import Path
 
@@ -7,7 +6,7 @@ import pytest
 
 from tests.endurance.site import Site
 from tests.support import real_cgroups
-from tests.support.exporters import JOBMETER, Exporter
+from tests.support.exporters import JOBMETER
 
 
 def pytest_addoption(parser):
@@ -24,13 +23,11 @@ def site(tmp_path):
 @pytest.fixture
 def start(site):
     def start(*flags, under=(), with_faults=False):
-        environment = dict(os.environ)
         if with_faults:
             library, source = site.rootfs / "faults.so", Path(__file__).with_name("faults.c")
             subprocess.run(["cc", "-shared", "-fPIC", "-o", library, source, "-ldl"], check=True)
-            environment |= {"LD_PRELOAD": str(library), "FAULTS": str(site.rootfs / "faults")}
-        command = [*under, *JOBMETER, f"--path.rootfs={site.rootfs}", *flags]
-        return agents.enter_context(Exporter(command, env=environment))
+            under = [*under, "env", f"LD_PRELOAD={library}", f"FAULTS={site.rootfs}/faults"]
+        return agents.enter_context(site.node.agent(*flags, program=[*under, *JOBMETER]))
 
     with contextlib.ExitStack() as agents:
         yield start

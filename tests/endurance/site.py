@@ -1,4 +1,4 @@
-"""A node of real cgroups with Slurm's and PBS's files, and a client that checks every page."""
+"""Real jobs in real cgroups on a fake node, and a client that checks every page."""
 
 import gzip
 import os
@@ -10,7 +10,8 @@ import time
 from pathlib import Path
 from urllib.request import Request, urlopen
 
-from tests.support.made_up_node import PBS_JOBS, pbs_job_file, write
+from tests.support.fake_node import FakeNode, write
+from tests.support.fake_node.pbs import PBS_JOBS
 from tests.support.pages import Page
 
 DOZE = ["tail", "-f", "-s0.2", f"--pid={os.getpid()}", os.devnull]
@@ -22,11 +23,10 @@ _LINT_EVERY = 100
 class Site:
     def __init__(self, rootfs, cgroups):
         self.rootfs, self.cgroups = rootfs, cgroups
-        self.pbs_spool = rootfs / "var/spool/pbs/mom_priv/jobs"
-        self.hook_files = rootfs / "run/jobmeter/slurm"
-        for directory in (self.pbs_spool, self.hook_files):
+        self.node = FakeNode(rootfs, None)
+        for directory in (self.node.pbs.spool, self.node.slurm.hook_files):
             directory.mkdir(parents=True)
-        (rootfs / "proc").symlink_to("/proc")
+        self.node.use_real_proc()
         self.set_faults()
 
     def set_faults(self, nss_hangs=False, spool_hangs=False, clock_step=0):
@@ -47,14 +47,12 @@ class Site:
         return self.cgroups.start(path, DOZE)
 
     def write_pbs_file(self, jobid):
-        values = {"Job_Name": f"job-{jobid}", "euser": f"user{jobid % 500}", "run_count": 1}
-        write(draft := self.pbs_spool / f"{jobid}.server.JC", pbs_job_file(values))
-        return draft.rename(draft.with_suffix(".JB"))
+        return self.node.pbs.job(jobid, Job_Name=f"job-{jobid}", euser=f"user{jobid % 500}")
 
     def write_hook_file(self, jobid):
+        """Without running the hook, which would set the pace of the turnover."""
         lines = f"SLURM_JOB_UID=1\nSLURM_JOB_ACCOUNT=a{jobid}\nSLURM_JOB_RESTART_COUNT=0\n"
-        write(draft := self.hook_files / "draft", lines)
-        return draft.rename(self.hook_files / str(jobid))
+        return write(self.node.slurm.hook_files / str(jobid), lines, atomic=True)
 
 
 class Scraper(threading.Thread):

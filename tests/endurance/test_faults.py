@@ -39,7 +39,7 @@ def test_an_inotify_overflow(site, start):
     agent = start()
     with stopped(agent):
         for _ in range(int(Path("/proc/sys/fs/inotify/max_queued_events").read_text())):
-            (clutter := site.pbs_spool / "clutter").touch()
+            (clutter := site.node.pbs.spool / "clutter").touch()
             clutter.unlink()
         site.cgroups.end(ending)
         site.cgroups.remove(site.slurm_path(1))

@@ -7,24 +7,21 @@ import pytest
 
 from tests.endurance.site import Scraper
 from tests.endurance.test_faults import is_measured, success
-from tests.support.gpu_node import UUIDS, Nvml, build_stand_in, held
-from tests.support.made_up_node import write
+from tests.support.fake_node.gpus import UUIDS
+from tests.support.gpu_series import held
 from tests.support.waiting import wait_for
 
 
 @pytest.fixture
-def nvml(site, tmp_path_factory, monkeypatch):
-    library = build_stand_in(tmp_path_factory.mktemp("nvml"))
-    nvml = Nvml(library / "answers", library)
-    for name, value in nvml.environment.items():
-        monkeypatch.setenv(name, value)
-    write(site.rootfs / "dev/nvidiactl", "")
-    return nvml
+def nvml(site, stand_in):
+    site.node.use_nvml(stand_in)
+    site.node.write("dev/nvidiactl", "")
+    return site.node.nvml
 
 
 def run_gpu_job(site, jobid, index):
     variable = f"CUDA_VISIBLE_DEVICES={UUIDS[index]}\n"
-    write(site.rootfs / f"var/spool/pbs/aux/{jobid}.server.env", variable)
+    site.node.write(f"var/spool/pbs/aux/{jobid}.server.env", variable)
     return site.run_pbs_job(jobid)
 
 

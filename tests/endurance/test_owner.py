@@ -7,7 +7,6 @@ import time
 import pytest
 
 from tests.endurance.site import Scraper
-from tests.support.made_up_node import pbs_job_file, write
 from tests.support.waiting import wait_for
 
 BYSTANDER, OWNER = 1, 2
@@ -80,9 +79,7 @@ def test_a_huge_binary_name_and_environment(site, agent):
     ("attribute", "mib"), [("Variable_List", 15), ("Job_Name", 15), ("Variable_List", 17)]
 )
 def test_a_huge_job_file(site, agent, attribute, mib):
-    values = {"run_count": 1, "queue": "workq", attribute: "\udcff" * (mib << 20)}
-    write(draft := site.pbs_spool / "draft", pbs_job_file(values))
-    draft.rename(site.pbs_spool / f"{OWNER}.server.JB")
+    site.node.pbs.job(OWNER, queue="workq", **{attribute: "\udcff" * (mib << 20)})
     if mib < 16:
         wait_for(lambda: agent.page().find("hpc_job_info", jobid=OWNER, queue="workq"))
     else:
@@ -91,8 +88,8 @@ def test_a_huge_job_file(site, agent, attribute, mib):
 
 @pytest.mark.parametrize("make", [os.mkfifo, lambda path: os.symlink("/dev/zero", path)])
 def test_a_fifo_or_symlink_for_a_file(site, agent, make):
-    make(site.hook_files / str(OWNER))
-    make(site.pbs_spool / "3.server.JB")
+    make(site.node.slurm.hook_files / str(OWNER))
+    make(site.node.pbs.spool / "3.server.JB")
     site.run_slurm_job(OWNER)
     time.sleep(1)
     page = agent.page()

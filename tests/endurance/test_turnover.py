@@ -5,7 +5,7 @@ import subprocess
 from collections import deque
 
 from tests.endurance.site import DOZE, Scraper, watches
-from tests.support.made_up_node import PBS_JOBS
+from tests.support.fake_node.pbs import PBS_JOBS
 from tests.support.waiting import wait_for
 
 WAVE, LIVE_WAVES, CHECKS = 50, 4, 10

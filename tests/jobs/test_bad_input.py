@@ -8,8 +8,8 @@ import threading
 
 import pytest
 
-from tests.support.made_up_node import MIB, write
-from tests.support.pages import jobmeter, read_once
+from tests.support.fake_node import MIB, write
+from tests.support.pages import jobmeter
 from tests.support.waiting import wait_for
 
 
@@ -58,7 +58,7 @@ def figures(page, jobid):
 @pytest.mark.parametrize("file", FILES, ids=lambda file: file[1])
 def test_a_bad_cgroup_file_costs_only_its_own_series(node, start, caplog, file, damage):
     controller, on_v1, on_v2 = file
-    bad, _ = (node.slurm_cgroup(n, cpu=5, limit=8 * MIB, peak=2 * MIB) for n in (1, 2))
+    bad, _ = (node.slurm.cgroup(n, cpu=5, limit=8 * MIB, peak=2 * MIB) for n in (1, 2))
     path = bad.directory(controller) / (on_v1 if node.version == "v1" else on_v2)
     replace_with(path, damage)
     agent = start(node)
@@ -73,7 +73,7 @@ def test_a_bad_cgroup_file_costs_only_its_own_series(node, start, caplog, file, 
 
 
 def test_a_file_that_heals_is_read_again(node, start):
-    job = node.slurm_cgroup(1, memory=3 * MIB)
+    job = node.slurm.cgroup(1, memory=3 * MIB)
     agent = start(node)
     name = "memory.usage_in_bytes" if node.version == "v1" else "memory.current"
     write(job.directory() / name, "garbage\n")
@@ -83,30 +83,30 @@ def test_a_file_that_heals_is_read_again(node, start):
 
 
 def test_a_cut_line_gives_no_number_that_has_lost_digits(v2):
-    write(v2.slurm_cgroup(1).directory() / "memory.stat", "anon 4096\nfile 81")
-    page = read_once(v2.rootfs)
+    write(v2.slurm.cgroup(1).directory() / "memory.stat", "anon 4096\nfile 81")
+    page = v2.page()
     assert (page.job(1, "memory_anon_bytes"), page.job(1, "memory_cache_bytes")) == (4096, None)
 
 
 def test_huge_pages_and_page_cache_are_not_added_to_anon(v2):
     stat = "anon 100\nfile 900\nshmem 300\nanon_thp 50\ninactive_file 99999999\n"
-    write(v2.slurm_cgroup(1).directory() / "memory.stat", stat)
-    page = read_once(v2.rootfs)
+    write(v2.slurm.cgroup(1).directory() / "memory.stat", stat)
+    page = v2.page()
     kinds = ("anon", "shmem", "cache", "resident_peak", "working_set", "limit")
     assert [page.job(1, f"memory_{kind}_bytes") for kind in kinds] == [100, 300, 600, 400, 0, None]
 
 
 def test_cpu_time_needs_no_cpu_controller_on_v2(v2):
     write(v2.cgroups / "cgroup.controllers", "memory pids\n")
-    v2.slurm_cgroup(1, cpu=2.5)
-    assert read_once(v2.rootfs).job(1, "cpu_usage_seconds_total") == 2.5
+    v2.slurm.cgroup(1, cpu=2.5)
+    assert v2.page().job(1, "cpu_usage_seconds_total") == 2.5
 
 
 @pytest.mark.parametrize("damage", DAMAGE, ids=repr)
 def test_a_bad_pbs_job_file_costs_only_that_jobs_facts(v1, start, damage):
     for jobid in (1, 2):
-        v1.pbs_cgroup(jobid, cpu=3)
-        file = v1.pbs_job(jobid)
+        v1.pbs.cgroup(jobid, cpu=3)
+        file = v1.pbs.job(jobid)
     replace_with(file, damage)
     os.utime(file, (1, 1), follow_symlinks=False)
     page = start(v1).page()
@@ -118,8 +118,8 @@ def test_a_bad_pbs_job_file_costs_only_that_jobs_facts(v1, start, damage):
 @pytest.mark.parametrize("damage", DAMAGE, ids=repr)
 def test_a_bad_hook_file_costs_only_that_jobs_facts(v2, start, damage):
     for jobid in (1, 2):
-        v2.slurm_cgroup(jobid, cpu=3)
-        v2.prolog(jobid, ACCOUNT="physics")
+        v2.slurm.cgroup(jobid, cpu=3)
+        v2.slurm.prolog(jobid, SLURM_JOB_ACCOUNT="physics")
     replace_with(v2.rootfs / "run/jobmeter/slurm/2", damage)
     page = start(v2).page()
     assert (page.info(1)["account"], page.info(2).get("account")) == ("physics", None)
@@ -130,15 +130,15 @@ def test_a_bad_hook_file_costs_only_that_jobs_facts(v2, start, damage):
 @pytest.mark.parametrize("damage", ["missing", *DAMAGE], ids=repr)
 @pytest.mark.parametrize("file", ["environ", "status"])
 def test_a_task_that_cannot_be_read_leaves_the_name_to_another(v2, start, file, damage):
-    job = v2.slurm_cgroup(1)
-    v2.task(job, 200, SLURM_JOB_NAME="unread")
-    v2.task(job, 201, step="0", SLURM_JOB_NAME="read")
+    job = v2.slurm.cgroup(1)
+    v2.slurm.task(job, 200, SLURM_JOB_NAME="unread")
+    v2.slurm.task(job, 201, step="0", SLURM_JOB_NAME="read")
     replace_with(v2.rootfs / f"proc/200/{file}", damage)
     assert start(v2).page().info(1)["name"] == "read"
 
 
 def test_a_job_whose_processes_have_vanished_keeps_its_figures(v2, start):
-    v2.task(v2.slurm_cgroup(1, cpu=2), 200, SLURM_JOB_NAME="gone")
+    v2.slurm.task(v2.slurm.cgroup(1, cpu=2), 200, SLURM_JOB_NAME="gone")
     shutil.rmtree(v2.rootfs / "proc/200")
     page = start(v2).page()
     assert (page.job(1, "cpu_usage_seconds_total"), page.errors()) == (2, {})
@@ -157,12 +157,12 @@ HOSTILE_NAMES = {
 def test_hostile_names_stay_text_in_every_output(v1, scheduler):
     for jobid, name in enumerate(map(os.fsdecode, HOSTILE_NAMES), 1):
         if scheduler == "pbs":
-            v1.pbs_cgroup(jobid)
-            v1.pbs_job(jobid, Job_Name=name)
+            v1.pbs.cgroup(jobid)
+            v1.pbs.job(jobid, Job_Name=name)
         else:
-            v1.task(v1.slurm_cgroup(jobid), 200 + jobid, SLURM_JOB_NAME=name)
+            v1.slurm.task(v1.slurm.cgroup(jobid), 200 + jobid, SLURM_JOB_NAME=name)
     expected = list(HOSTILE_NAMES.values())
-    page = read_once(v1.rootfs)
+    page = v1.page()
     assert [page.info(jobid)["name"] for jobid in page.jobids()] == expected
     assert not page.lint()
 
@@ -177,7 +177,7 @@ def test_hostile_names_stay_text_in_every_output(v1, scheduler):
 def test_a_huge_name_is_not_kept_and_a_huge_allocation_is_read_whole(v1, start):
     hosts = [*(f"other{n}" for n in range(5000)), "node1"]
     chunks = "+".join(f"({host}:ncpus=3)" for host in hosts)
-    v1.pbs_job(1, Job_Name="x" * MIB, exec_host2="+".join(hosts), exec_vnode=chunks)
+    v1.pbs.job(1, Job_Name="x" * MIB, exec_host2="+".join(hosts), exec_vnode=chunks)
     agent = start(v1)
     (job,) = agent.agent.roster
     assert (len(job.facts.name), agent.page().job(1, "cpus")) == (4096, 3)
@@ -197,7 +197,7 @@ def test_cgroup_names_that_differ_only_in_bad_bytes_repeat_no_series(v2, start):
     ids=["deep", "too deep", "wide", "too wide"],
 )
 def test_a_tree_past_the_limits_costs_only_its_process_counts(v2, start, leaves, processes):
-    job, _ = v2.slurm_cgroup(1, cpu=3), v2.slurm_cgroup(2)
+    job, _ = v2.slurm.cgroup(1, cpu=3), v2.slurm.cgroup(2)
     for leaf in leaves:
         (job.directory() / str(leaf)).mkdir(parents=True)
     write(job.directory() / str(leaf) / "cgroup.procs", "300\n")
@@ -212,7 +212,7 @@ def test_a_user_comes_from_the_spool_then_nss_then_the_number(v1, start, monkeyp
     monkeypatch.setattr(pwd, "getpwuid", directory.__getitem__)
     for uid in (5000, 5001, 5002):
         v1.cgroup(f"slurm/uid_{uid}/job_{uid}")
-    v1.prolog(5000, UID=5000, USER="from-the-hook")
+    v1.slurm.prolog(5000, SLURM_JOB_UID=5000, SLURM_JOB_USER="from-the-hook")
     page = start(v1).page()
     users = [page.info(jobid)["user"] for jobid in page.jobids()]
     assert users == ["from-the-hook", "ldap-user", "5002"]

@@ -5,7 +5,8 @@ import logging
 import pytest
 
 from jobmeter.jobs import table
-from tests.support.made_up_node import MIB, SCOPE
+from tests.support.fake_node import MIB
+from tests.support.fake_node.slurm import SCOPE
 
 INSTANT = ("memory_usage_bytes", "memory_anon_bytes", "memory_cache_bytes", "processes", "threads")
 
@@ -14,7 +15,7 @@ def test_a_job_shorter_than_a_scrape_lingers_with_its_totals(node, start, caplog
     caplog.set_level(logging.INFO)
     agent = start(node)
     began = agent.time()
-    job = node.slurm_cgroup(7, limit=64 * MIB, cpuset="2")
+    job = node.slurm.cgroup(7, limit=64 * MIB, cpuset="2")
     agent.wait(0.2)
     job.set(cpu=0.3, memory=60 * MIB, oom_kills=1)
     agent.wait(0.3)
@@ -43,15 +44,15 @@ def test_a_job_shorter_than_a_scrape_lingers_with_its_totals(node, start, caplog
 
 
 def test_a_leftover_cgroup_is_no_job(node, start):
-    node.slurm_cgroup(1, cpu=500, pids=[])
-    node.slurm_cgroup(2)
+    node.slurm.cgroup(1, cpu=500, pids=[])
+    node.slurm.cgroup(2)
     agent = start(node)
     agent.skip(90)
     assert agent.page().jobids() == ["2"]
 
 
 def test_a_job_whose_cgroup_is_left_behind_ends_once(node, start):
-    job = node.slurm_cgroup(1, cpu=3)
+    job = node.slurm.cgroup(1, cpu=3)
     agent = start(node)
     job.set(pids=[])
     agent.skip(25)
@@ -61,7 +62,7 @@ def test_a_job_whose_cgroup_is_left_behind_ends_once(node, start):
 
 
 def test_a_cgroup_that_fills_again_is_the_same_job(node, start):
-    job = node.slurm_cgroup(1, cpu=3)
+    job = node.slurm.cgroup(1, cpu=3)
     agent = start(node)
     job.set(pids=[])
     assert agent.page().job(1, "running") == 0
@@ -73,21 +74,21 @@ def test_a_cgroup_that_fills_again_is_the_same_job(node, start):
 
 def test_a_cgroup_that_never_fills_shows_nothing(node, start):
     agent = start(node)
-    job = node.slurm_cgroup(1, pids=[])
+    job = node.slurm.cgroup(1, pids=[])
     agent.wait(1)
     job.remove()
     assert agent.page().jobids() == []
 
 
 def test_a_job_that_was_there_before_the_agent_has_no_invented_start(node, start):
-    node.slurm_cgroup(1, cpu=100)
+    node.slurm.cgroup(1, cpu=100)
     page = start(node).page()
     assert page.job(1, "cpu_usage_seconds_total") == 100
     assert page.job(1, "start_time_seconds") is None
 
 
 def test_on_v1_a_directory_in_one_controller_is_enough(v1, start):
-    job = v1.slurm_cgroup(1, memory=5 * MIB)
+    job = v1.slurm.cgroup(1, memory=5 * MIB)
     job.directory("cpuset").rename(v1.rootfs / "a")
     job.directory("cpuacct").rename(v1.rootfs / "b")
     (job.directory() / "cgroup.procs").write_text("7\n")
@@ -97,7 +98,7 @@ def test_on_v1_a_directory_in_one_controller_is_enough(v1, start):
 
 
 def test_of_two_live_jobs_with_one_id_the_newer_is_shown(v2, start):
-    v2.slurm_cgroup(1, cpu=10)
+    v2.slurm.cgroup(1, cpu=10)
     agent = start(v2)
     newer = v2.cgroup("system.slice/n2_slurmstepd.scope/job_1", cpu=20)
     page = agent.page()
@@ -109,26 +110,26 @@ def test_of_two_live_jobs_with_one_id_the_newer_is_shown(v2, start):
 
 
 def test_a_hand_over_never_shows_two_running_jobs(node, start):
-    job = node.slurm_cgroup(1, cpu=1)
+    job = node.slurm.cgroup(1, cpu=1)
     agent = start(node)
     job.remove()
-    node.slurm_cgroup(2)
+    node.slurm.cgroup(2)
     page = agent.page()
     assert (page.job(1, "running"), page.job(2, "running")) == (0, 1)
 
 
 def test_past_the_limit_the_oldest_finished_job_goes_first(v2, start, monkeypatch):
     monkeypatch.setattr(table, "MOST_JOBS", 3)
-    jobs = {jobid: v2.slurm_cgroup(jobid, cpu=1) for jobid in (1, 2, 3)}
+    jobs = {jobid: v2.slurm.cgroup(jobid, cpu=1) for jobid in (1, 2, 3)}
     agent = start(v2)
     for jobid in (2, 1):
         jobs[jobid].remove()
         agent.wait(0.1)
-    v2.slurm_cgroup(4)
+    v2.slurm.cgroup(4)
     assert agent.page().jobids() == ["1", "3", "4"]
-    v2.slurm_cgroup(5)
+    v2.slurm.cgroup(5)
     agent.wait(0.1)
-    v2.slurm_cgroup(6)
+    v2.slurm.cgroup(6)
     page = agent.page()
     assert (page.jobids(), page.errors()) == (["3", "4", "5"], {"limit": 1})
     jobs[3].remove()
@@ -138,7 +139,7 @@ def test_past_the_limit_the_oldest_finished_job_goes_first(v2, start, monkeypatc
 
 @pytest.mark.parametrize("step", [-86400, 86400])
 def test_a_step_of_the_clock_changes_no_rate_and_no_linger(node, start, step):
-    ended, running = node.slurm_cgroup(1, cpu=1), node.slurm_cgroup(2)
+    ended, running = node.slurm.cgroup(1, cpu=1), node.slurm.cgroup(2)
     agent = start(node)
     ended.remove()
     agent.wait(0.1)

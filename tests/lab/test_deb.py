@@ -15,8 +15,9 @@ from tests.packages.scratch import (
     output,
     package,
 )
-from tests.support import gpu_node as gpus
 from tests.support import recordings
+from tests.support.fake_node.gpus import MINORS
+from tests.support.fake_node.nvml import Nvml, build_stand_in
 from tests.support.waiting import wait_for
 
 MACHINES = [Machine("bookworm", "v1"), Machine("trixie", "v2")]
@@ -122,15 +123,15 @@ def test_the_drop_in_adds_job_names(node, jobid):
 
 def test_the_unit_lets_nvml_and_the_dcgm_mapping_work(node, tmp_path):
     (tmp_path / "opens.c").write_text(OPENS_DEVICES)
-    library = gpus.build_stand_in(tmp_path, tmp_path / "opens.c") / "libnvidia-ml.so.1"
-    gpus.Nvml(tmp_path / "nvml", library).set(gpus.MINORS.index(0), percent=40)
+    library = build_stand_in(tmp_path, tmp_path / "opens.c") / "libnvidia-ml.so.1"
+    Nvml(tmp_path / "nvml", library).set(MINORS.index(0), percent=40)
     node.run(f"""
         install -m 644 {node.share(library)} /usr/lib/
         install -m 644 {node.share(tmp_path / "nvml")} /etc/
         [[ -e /dev/nvidiactl ]] || mknod -m 666 /dev/nvidiactl c 195 255""")
     restart(node, "--gpu.dcgm-mapping.write=/run/jobmeter/dcgm")
     job = node.sbatch("sleep 1h", "--partition=gpu", "--gres=gpu:1")
-    index = gpus.MINORS.index(0)
+    index = MINORS.index(0)
     assert served(node, "hpc_job_gpu_utilization_ratio", jobid=job, gpu=index).value == 0.4
     node.wait_until(f"[[ $(cat /run/jobmeter/dcgm/{index}) == {job} ]]")
     log = node.run("journalctl -u jobmeter")

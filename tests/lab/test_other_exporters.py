@@ -24,7 +24,8 @@ pytestmark = pytest.mark.skipif(not PEERS, reason="JOBMETER_PEERS is not set")
 
 @pytest.fixture(scope="module")
 def compare(guest):
-    scripts = ["benchmarks", "tests/compat", *(f"tests/{p.name}" for p in ROOT.glob("tests/*.py"))]
+    # The fake node takes its GPUs' UUIDs from that recording.
+    scripts = ["benchmarks", "tests/support", "tests/data/nodes/pbs-20.0.1-v1/truth.json"]
     subprocess.run(["tar", "-cf", guest.shared / "compare.tar", "-C", ROOT, *scripts], check=True)
     guest.run("mkdir -p /opt/compare; tar -xf /host/compare.tar -C /opt/compare")
 

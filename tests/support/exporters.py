@@ -17,6 +17,11 @@ from tests.support.waiting import wait_for
 JOBMETER = [sys.executable, "-m", "jobmeter"]
 
 
+def installed(name):
+    """One of the commands that installing the project makes."""
+    return Path(sys.executable).with_name(name)
+
+
 def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))

@@ -53,7 +53,10 @@ def jobmeter(*arguments, under=(), **options):
     return subprocess.run(command, **options)
 
 
-def read_once(rootfs, *flags):
-    done = jobmeter("metrics", f"--path.rootfs={rootfs}", *flags, text=False)
+def read_once(rootfs, *flags, **options):
+    """The page of `jobmeter metrics`, with what it logged as `log`."""
+    done = jobmeter("metrics", f"--path.rootfs={rootfs}", *flags, text=False, **options)
     assert done.returncode == 0, done.stderr
-    return Page(done.stdout)
+    page = Page(done.stdout)
+    page.log = done.stderr.decode()
+    return page

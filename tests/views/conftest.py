@@ -12,7 +12,7 @@ from jobmeter.views.client import Client
 from tests.simulation.history import simulated_day
 from tests.support.exporters import JOBMETER, Exporter
 from tests.support.waiting import wait_for
-from tests.views.staged import CLIENT_FILE, PASSWORD, StagedNode
+from tests.views.staged import CLIENT_FILE, PASSWORD, is_known, staged_node
 
 
 @pytest.fixture(scope="session")
@@ -81,14 +81,14 @@ def report(prometheus, command, capsys):
 
 @pytest.fixture
 def node(tmp_path):
-    return StagedNode(tmp_path / "node")
+    return staged_node(tmp_path / "node")
 
 
 @pytest.fixture
 def agent(node):
     with Exporter([*JOBMETER, f"--path.rootfs={node.rootfs}"]) as running:
         running.url = f"http://127.0.0.1:{running.port}"
-        wait_for(lambda: node.is_known(json.loads(running.get("/api/v1/jobs"))))
+        wait_for(lambda: is_known(node, json.loads(running.get("/api/v1/jobs"))))
         yield running
 
 
@@ -106,14 +106,14 @@ def guarded_agent(tmp_path_factory):
     }
     (folder / "web.yml").write_text(json.dumps(settings))
     (folder / "client.yml").write_text(CLIENT_FILE)
-    node = StagedNode(folder / "node")
+    node = staged_node(folder / "node")
     command = [*JOBMETER, f"--path.rootfs={node.rootfs}"]
     command += [f"--web.config.file={folder}/web.yml", "--web.listen-address=127.0.0.1:0"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
             serving = next(line for line in process.stderr if "serving" in line)
             client = Client(re.search(r"https://[\d.:]+", serving)[0], folder / "client.yml", 60)
-            wait_for(lambda: node.is_known(client.get("/api/v1/jobs")))
+            wait_for(lambda: is_known(node, client.get("/api/v1/jobs")))
             yield client.url, folder
         finally:
             process.kill()

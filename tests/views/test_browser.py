@@ -5,7 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.made_up_node import MIB
+from tests.support.fake_node import MIB
 from tests.views.browser import chromium
 from tests.views.staged import PASSWORD
 
@@ -57,7 +57,7 @@ def test_the_page_follows_the_node_and_loads_nothing_else(page, agent, node):
     expect(page.locator("h1")).to_have_text("node1")
     train = page.locator("tr", has_text="train")
     expect(train).to_contain_text("100.0 MiBof 400.0 MiB")
-    node.jobs[7].set(memory=350 * MIB, oom_kills=1)
+    node.slurm.cgroups[7].set(memory=350 * MIB, oom_kills=1)
     expect(train).to_contain_text("350.0 MiB")
     expect(train).to_contain_text("1 OOM kill")
     expect(train.locator("polyline")).to_have_count(2)

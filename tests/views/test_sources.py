@@ -7,11 +7,11 @@ import time
 import pytest
 
 from tests.support.exporters import JOBMETER, Exporter
-from tests.support.made_up_node import MIB
+from tests.support.fake_node import MIB
 from tests.support.prometheus_server import start_prometheus
 from tests.support.waiting import wait_for
 from tests.views.staged import CLIENT_FILE as CONFIG
-from tests.views.staged import PASSWORD
+from tests.views.staged import PASSWORD, is_known
 
 
 def test_an_agent_tells_the_spike_that_killed_a_job(node, agent, command):
@@ -19,7 +19,7 @@ def test_an_agent_tells_the_spike_that_killed_a_job(node, agent, command):
         return json.loads(agent.get("/api/v1/jobs?jobid=7"))[0]["history"]["memory_bytes"]
 
     wait_for(lambda: history().count(100 * MIB) >= 2)
-    node.jobs[7].set(memory=400 * MIB, peak=400 * MIB, oom_kills=1)
+    node.slurm.cgroups[7].set(memory=400 * MIB, peak=400 * MIB, oom_kills=1)
     wait_for(lambda: 400 * MIB in history() and agent.page().job(7, "oom_kills_total"))
     prose = command.prose(7, f"--agent={agent.url}")
     assert "A process was killed by a memory spike to 400.0 MiB" in prose
@@ -33,7 +33,7 @@ def test_an_agent_tells_the_spike_that_killed_a_job(node, agent, command):
 )
 def test_the_node_is_the_agents_and_not_where_a_tunnel_begins(node, command, flags, name):
     with Exporter([*JOBMETER, f"--path.rootfs={node.rootfs}", *flags]) as agent:
-        wait_for(lambda: node.is_known(json.loads(agent.get("/api/v1/jobs"))))
+        wait_for(lambda: is_known(node, json.loads(agent.get("/api/v1/jobs"))))
         (run,) = command.json(7, f"--agent=127.0.0.1:{agent.port}")["runs"]
     assert run["nodes"][0]["node"] == name
 
@@ -46,12 +46,14 @@ def test_slurm_tells_exit_code_0_also_for_a_job_that_it_stopped(
     node, agent, command, limit, told, state
 ):
     start = int(time.time()) - 3030
-    node.prolog(20, UID=1000, START_TIME=start, END_TIME=start + limit)
-    job = node.slurm_cgroup(20, cpu=3000)
-    node.task(job, 120, 1000)
+    node.slurm.prolog(
+        20, SLURM_JOB_UID=1000, SLURM_JOB_START_TIME=start, SLURM_JOB_END_TIME=start + limit
+    )
+    job = node.slurm.cgroup(20, cpu=3000)
+    node.slurm.task(job, 120)
     wait_for(lambda: agent.page().job(20, "time_limit_seconds"))
     job.remove()
-    node.epilog(20, EXIT_CODE2=told)
+    node.slurm.epilog(20, SLURM_JOB_EXIT_CODE2=told)
     wait_for(lambda: agent.page().job(20, "exit_code") is not None)
     report = command.json(20, f"--agent={agent.url}")
     assert report["runs"][0]["state"] == state

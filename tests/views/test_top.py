@@ -15,7 +15,7 @@ from jobmeter.views.top.state import TopState
 from tests.simulation.day import HOUR, plan_day
 from tests.simulation.node import SimulatedNode
 from tests.support.exporters import JOBMETER
-from tests.support.made_up_node import MIB
+from tests.support.fake_node import MIB
 from tests.support.pages import jobmeter
 from tests.views.tmux import Terminal
 
@@ -43,7 +43,7 @@ def test_it_shows_use_against_allocation_and_follows_the_node(top, node):
     assert re.search(r"alice +train .*/4 .* 100M/400M", row(first, 7))
     assert "600.0 MiB of 1.1 GiB" in first
     assert COLOUR.search(top.screen(styled=True))
-    node.jobs[7].set(memory=400 * MIB, oom_kills=2)
+    node.slurm.cgroups[7].set(memory=400 * MIB, oom_kills=2)
     top.wait(lambda text: re.search("400M/400M .*▇ +OOM x2", row(text, 7)))
     top.press("q")
     assert "train" not in top.wait("exit status 0")

@@ -1,6 +1,6 @@
 """Compares the agent with nvidia-smi on real GPUs, one of which it keeps busy: make check-gpu
 
-The driver and NVML are the machine's own. Only the Slurm node around them is made up.
+The driver and NVML are the machine's own. Only the Slurm node around them is fake.
 """
 
 import os
@@ -11,7 +11,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from tests.support.gpu_node import GpuNode, success
+from tests.support.fake_node import FakeNode
+from tests.support.gpu_series import success
 from tests.support.waiting import wait_for
 
 DRIVER = Path("/proc/driver")
@@ -42,11 +43,12 @@ def comparisons(node):
         sys.exit("this needs a GPU that is not in MIG mode")
     jobids = {uuid: number for number, uuid in enumerate(whole, 1)}
     files = ",".join(f"/dev/nvidia{minor_of(uuid)}" for uuid in whole)
-    node.use_slurm(f"Name=gpu File={files}\n", f"gpu:{len(whole)}")
+    node.slurm.configure(f"Name=gpu File={files}\n", f"gpu:{len(whole)}")
     node.write("dev/nvidiactl", "")
-    (node.root / "proc/driver").symlink_to(DRIVER)
+    (node.rootfs / "proc").mkdir(exist_ok=True)
+    (node.rootfs / "proc/driver").symlink_to(DRIVER)
     for jobid in jobids.values():
-        node.prolog(jobid, str(jobid - 1))
+        node.slurm.prolog(jobid, str(jobid - 1))
 
     busy = next(iter(whole))
     environment = os.environ | {"CUDA_VISIBLE_DEVICES": busy}
@@ -70,8 +72,8 @@ def comparisons(node):
 
         # In a container, NVML's pids may be the host's, or hidden.
         if pids := [int(p) for p, uuid in ask("compute-apps", "pid,gpu_uuid") if uuid == busy]:
-            node.epilog(jobids[busy])
-            node.run_tasks(UNHOOKED, *pids)
+            node.slurm.epilog(jobids[busy])
+            node.slurm.run_tasks(UNHOOKED, *pids)
             found = wait_for(lambda: agent.page().find("hpc_job_gpu_info", jobid=UNHOOKED))
             yield "by the process list", busy in [s.labels["uuid"] for s in found], True, None
 
@@ -107,6 +109,4 @@ if __name__ == "__main__":
     if not os.path.exists("/dev/nvidiactl"):
         sys.exit("this needs an NVIDIA GPU, and there is no /dev/nvidiactl")
     with tempfile.TemporaryDirectory() as directory:
-        real = GpuNode(Path(directory), None)
-        real.nvml.environment.clear()
-        sys.exit(not check(real))
+        sys.exit(not check(FakeNode(Path(directory))))

@@ -4,7 +4,9 @@ import json
 import re
 import subprocess
 
-from tests.support.gpu_node import GIB, MODEL, UUIDS, held, mig_uuid
+from tests.support.fake_node import GIB
+from tests.support.fake_node.gpus import MODEL, UUIDS, mig_uuid
+from tests.support.gpu_series import held
 from tests.support.paths import ROOT
 from tests.support.waiting import wait_for
 
@@ -16,8 +18,8 @@ def test_the_api_has_a_jobs_gpus_while_it_runs_and_lingers(node):
         (job,) = json.loads(agent.get("/api/v1/jobs"))
         return job.get("gpus")
 
-    node.partition(3, [7])
-    node.prolog(1, "2,3")
+    node.gpus.partition(3, [7])
+    node.slurm.prolog(1, "2,3")
     node.nvml.set(2, percent=25, used=GIB)
     node.nvml.set("3.0", used=5)
     whole = {"gpu": "2", "uuid": UUIDS[2], "shared": 0}
@@ -28,14 +30,14 @@ def test_the_api_has_a_jobs_gpus_while_it_runs_and_lingers(node):
         whole["energy_joules_total"] = 1.5
         busy = {"utilization_ratio": 0.25, "memory_used_bytes": GIB}
         wait_for(lambda: gpus() == [whole | busy, part | {"memory_used_bytes": 5}])
-        node.epilog(1)
+        node.slurm.epilog(1)
         wait_for(lambda: gpus() == [whole, part])
 
 
 def test_jobstats_gets_minors_percent_and_instance_uuids(node):
-    node.partition(3, [7])
-    node.prolog(1, "0")
-    node.prolog(2, "3")
+    node.gpus.partition(3, [7])
+    node.slurm.prolog(1, "0")
+    node.slurm.prolog(2, "3")
     node.nvml.set(0, percent=25, used=GIB)
     page = node.page("--metrics.schema=jobstats")
     whole = {"jobid": 1, "ordinal": 0, "minor_number": 2, "uuid": UUIDS[0], "name": MODEL}
@@ -47,8 +49,8 @@ def test_jobstats_gets_minors_percent_and_instance_uuids(node):
 
 def test_under_pbs_exporters_schema_dcgms_label_is_its_jobid(gpu_node):
     gpu_node.unpack("pbs-20.0.1-v1")
-    page = gpu_node.page("--metrics.schema=pbs_exporter", gpu_node.writing)
-    mapped = "".join(gpu_node.mapped().values()).split()
+    page = gpu_node.page("--metrics.schema=pbs_exporter", gpu_node.gpus.writing)
+    mapped = "".join(gpu_node.gpus.mapped().values()).split()
     allocated = {
         s.labels["jobid"]: s.value for s in page.find("pbs_job_allocated_ngpus") if s.value
     }
@@ -56,11 +58,11 @@ def test_under_pbs_exporters_schema_dcgms_label_is_its_jobid(gpu_node):
 
 
 def test_the_manuals_join_gives_each_running_job_its_gpus_value(node, tmp_path):
-    node.partition(3, [7, 9])
+    node.gpus.partition(3, [7, 9])
     for jobid, index in enumerate("001134", 1):
-        node.prolog(jobid, index)
+        node.slurm.prolog(jobid, index)
     with node.agent() as agent:
-        node.epilog(3)
+        node.slurm.epilog(3)
         page = wait_for(lambda: (page := agent.page()).job(3, "running") == 0 and page)
     assert held(page, 3) == ["1"]
 

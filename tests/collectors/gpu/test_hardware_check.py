@@ -1,7 +1,8 @@
 """A rehearsal of `make check-gpu`, with stand-ins for the driver, nvidia-smi and the load."""
 
 from tests.collectors.gpu import hardware
-from tests.support.gpu_node import GIB, MINORS, UUIDS
+from tests.support.fake_node import GIB
+from tests.support.fake_node.gpus import MINORS, UUIDS
 
 
 def nvidia_smi(query, option):
@@ -18,7 +19,9 @@ def nvidia_smi(query, option):
 
 def test_it_names_what_differs_and_nothing_else(gpu_node, tmp_path, monkeypatch, capsys):
     gpu_node.nvml.set(0, percent=100, used=GIB, compute={77: GIB})
-    monkeypatch.setattr(hardware, "DRIVER", (gpu_node.root / "proc/driver").rename(tmp_path / "d"))
+    monkeypatch.setattr(
+        hardware, "DRIVER", (gpu_node.rootfs / "proc/driver").rename(tmp_path / "d")
+    )
     monkeypatch.setattr(hardware, "LOAD", ["sh", "-c", "echo running; cat"])
     monkeypatch.setattr(hardware, "SETTLE", 0.1)
     monkeypatch.setattr(hardware, "nvidia_smi", nvidia_smi)

@@ -3,7 +3,7 @@
 import pytest
 
 from jobmeter.collectors.gpu.nvidia import nvml
-from tests.support.gpu_node import compile_c
+from tests.support.fake_node.nvml import compile_c
 
 CONSTANTS = {
     "NVML_SUCCESS": 0,

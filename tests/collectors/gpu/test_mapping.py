@@ -12,7 +12,8 @@ from pathlib import Path
 import pytest
 
 from jobmeter.collectors.gpu import mapping_writer
-from tests.support.gpu_node import held, success, write
+from tests.support.fake_node import write
+from tests.support.gpu_series import held, success
 from tests.support.waiting import wait_for
 
 DCGM_READER = [sys.executable, Path(__file__).with_name("dcgm_reader.py")]
@@ -73,95 +74,97 @@ def test_a_line_cannot_corrupt_dcgms_page():
 
 
 def test_files_follow_jobs_and_are_written_only_on_change(node):
-    node.mapping /= "below"
-    node.prolog(7, "1,2")
-    with node.agent(node.writing, umask=0o077) as agent:
-        assert node.mapped() == {"1": "7\n", "2": "7\n"}
-        assert [mode(p) for p in (node.mapping.parent, node.mapping)] == [0o755, 0o755]
-        assert mode(node.mapping / "1") == 0o644
-        inodes = [path.stat().st_ino for path in (node.mapping, node.mapping / "1")]
-        node.prolog(8, "2")
-        wait_for(lambda: node.mapped() == {"1": "7\n", "2": "7\n8\n"})
-        assert [path.stat().st_ino for path in (node.mapping, node.mapping / "1")] == inodes
-        node.epilog(7)
-        wait_for(lambda: node.mapped() == {"2": "8\n"})
+    node.gpus.mapping /= "below"
+    node.slurm.prolog(7, "1,2")
+    with node.agent(node.gpus.writing, umask=0o077) as agent:
+        assert node.gpus.mapped() == {"1": "7\n", "2": "7\n"}
+        assert [mode(p) for p in (node.gpus.mapping.parent, node.gpus.mapping)] == [0o755, 0o755]
+        assert mode(node.gpus.mapping / "1") == 0o644
+        inodes = [path.stat().st_ino for path in (node.gpus.mapping, node.gpus.mapping / "1")]
+        node.slurm.prolog(8, "2")
+        wait_for(lambda: node.gpus.mapped() == {"1": "7\n", "2": "7\n8\n"})
+        assert [
+            path.stat().st_ino for path in (node.gpus.mapping, node.gpus.mapping / "1")
+        ] == inodes
+        node.slurm.epilog(7)
+        wait_for(lambda: node.gpus.mapped() == {"2": "8\n"})
         page = agent.page()
         assert (held(page, 7), success(page, "dcgm_mapping")) == (["1", "2"], 1)
-        assert os.listdir(node.mapping) == ["2"]
+        assert os.listdir(node.gpus.mapping) == ["2"]
 
 
 def test_reconciling_touches_only_mapping_files(node, tmp_path):
     others = ["README", ".0.tmp", "0.tmp", "GPU-1", "1.2.3", "5/inside"]
     for name in ["0", "1", "3.12345", ".jobmeter-77", *others]:
-        write(node.mapping / name, "9\n")
-    write(node.mapping / "1", "2\n")
-    (node.mapping / "1").chmod(0o600)
+        write(node.gpus.mapping / name, "9\n")
+    write(node.gpus.mapping / "1", "2\n")
+    (node.gpus.mapping / "1").chmod(0o600)
     write(tmp_path / "target", "mine\n")
-    (node.mapping / "2").symlink_to(tmp_path / "target")
-    node.prolog(2, "1,2")
-    assert not node.page(node.writing).errors()
-    files = [file for file in node.mapping.rglob("*") if file.is_file()]
-    assert {str(file.relative_to(node.mapping)): file.read_text() for file in files} == {
+    (node.gpus.mapping / "2").symlink_to(tmp_path / "target")
+    node.slurm.prolog(2, "1,2")
+    assert not node.page(node.gpus.writing).errors()
+    files = [file for file in node.gpus.mapping.rglob("*") if file.is_file()]
+    assert {str(file.relative_to(node.gpus.mapping)): file.read_text() for file in files} == {
         **dict.fromkeys(others, "9\n"),
         "1": "2\n",
         "2": "2\n",
     }
-    assert [mode(node.mapping / name) for name in "12"] == [0o644, 0o644]
+    assert [mode(node.gpus.mapping / name) for name in "12"] == [0o644, 0o644]
     assert (tmp_path / "target").read_text() == "mine\n"
 
 
 def test_a_restart_keeps_the_file_of_a_job_that_only_nvml_places(node):
-    node.run_tasks(1, 100)
+    node.slurm.run_tasks(1, 100)
     node.nvml.set(2, compute={100: 1})
-    write(node.mapping / "2", "1\n")
-    with open(node.mapping / "2") as before:
-        node.page(node.writing)
+    write(node.gpus.mapping / "2", "1\n")
+    with open(node.gpus.mapping / "2") as before:
+        node.page(node.gpus.writing)
         assert os.fstat(before.fileno()).st_nlink == 1
 
 
 def test_an_idle_gpus_file_can_be_left_empty(node):
-    write(node.mapping / "0", "9\n")
-    node.page(node.writing, "--gpu.dcgm-mapping.idle=empty")
-    assert node.mapped() == {"0": ""}
+    write(node.gpus.mapping / "0", "9\n")
+    node.page(node.gpus.writing, "--gpu.dcgm-mapping.idle=empty")
+    assert node.gpus.mapped() == {"0": ""}
 
 
 def test_a_full_directory_shows_and_leaves_no_wrong_label(node):
-    node.prolog(1, "0")
-    node.prolog(2, "0,1")
-    with node.agent(node.writing) as agent:
+    node.slurm.prolog(1, "0")
+    node.slurm.prolog(2, "0,1")
+    with node.agent(node.gpus.writing) as agent:
         # As on a full file system, files can be made and removed, but take no bytes.
         _, most = resource.prlimit(agent.pid, resource.RLIMIT_FSIZE)
         resource.prlimit(agent.pid, resource.RLIMIT_FSIZE, (0, most))
-        node.epilog(1)
-        node.prolog(3, "1,2")
+        node.slurm.epilog(1)
+        node.slurm.prolog(3, "1,2")
         wait_for(lambda: held(agent.page(), 3) and success(agent.page(), "dcgm_mapping") == 0)
-        wait_for(lambda: os.listdir(node.mapping) == ["1"])
-        assert node.mapped() == {"1": "2\n"}
+        wait_for(lambda: os.listdir(node.gpus.mapping) == ["1"])
+        assert node.gpus.mapped() == {"1": "2\n"}
         assert agent.page().errors().keys() == {"dcgm_mapping"}
         resource.prlimit(agent.pid, resource.RLIMIT_FSIZE, (most, most))
-        wait_for(lambda: node.mapped() == {"0": "2\n", "1": "2\n3\n", "2": "3\n"})
+        wait_for(lambda: node.gpus.mapped() == {"0": "2\n", "1": "2\n3\n", "2": "3\n"})
         wait_for(lambda: success(agent.page(), "dcgm_mapping") == 1)
 
 
 def test_flags_that_cannot_work_are_refused(node):
-    done = node.command("metrics", node.writing, f"{node.reading}/.")
+    done = node.command("metrics", node.gpus.writing, f"{node.gpus.reading}/.")
     assert (done.returncode, "both name" in done.stderr) == (1, True)
-    node.mapping.write_text("")
-    done = node.command("metrics", node.writing)
+    node.gpus.mapping.write_text("")
+    done = node.command("metrics", node.gpus.writing)
     assert (done.returncode, "is not a directory" in done.stderr) == (1, True)
 
 
 def test_ids_as_people_write_them(gpu_node):
     gpu_node.unpack("pbs-20.0.1-v1")
-    gpu_node.partition(1, [11])
+    gpu_node.gpus.partition(1, [11])
     for name, text in {
         "3": "\ufeff7[0].node1.example.org\r\n\r\n  7[1] 1000\r\n7[0]",
         "1.11": '# kept by the hook\n"7[1].node1"\n77\n',
         "03": "7[1]\n",
         "0.tmp": "7[0]\n",
     }.items():
-        write(gpu_node.mapping / name, text)
-    page = gpu_node.page(gpu_node.reading)
+        write(gpu_node.gpus.mapping / name, text)
+    page = gpu_node.page(gpu_node.gpus.reading)
     assert (held(page, "7[0]"), held(page, "7[1]")) == (["3"], ["1.11", "3"])
     assert page.job("7[0]", "gpu_shared") == 1
     assert "77" not in page.jobids()
@@ -169,34 +172,34 @@ def test_ids_as_people_write_them(gpu_node):
 
 
 def test_the_scheduler_overrules_a_sites_hook(node):
-    node.prolog(1, "0")
-    write(node.mapping / "2", "1\n")
-    assert held(node.page(node.reading), 1) == ["0"]
+    node.slurm.prolog(1, "0")
+    write(node.gpus.mapping / "2", "1\n")
+    assert held(node.page(node.gpus.reading), 1) == ["0"]
 
 
 @pytest.mark.parametrize("path", [".", "2"])
 def test_what_any_user_can_write_is_not_believed(node, path):
-    node.run_tasks(1, 100)
-    write(node.mapping / "2", "1\n")
-    (node.mapping / path).chmod(0o777)
-    page = node.page(node.reading)
+    node.slurm.run_tasks(1, 100)
+    write(node.gpus.mapping / "2", "1\n")
+    (node.gpus.mapping / path).chmod(0o777)
+    page = node.page(node.gpus.reading)
     assert held(page, 1) == []
     assert "any user can write it" in page.log
-    assert ("DCGM mapping: can read" in node.command("doctor", node.reading).stdout) == (
+    assert ("DCGM mapping: can read" in node.command("doctor", node.gpus.reading).stdout) == (
         path == "2"
     )
 
 
 def test_a_sites_hook_is_followed_and_its_epilog_loses_nothing(node):
-    node.run_tasks(1, 100)
-    with node.agent(node.reading) as agent:
+    node.slurm.run_tasks(1, 100)
+    with node.agent(node.gpus.reading) as agent:
         for name in "13":
-            write(node.mapping / name, "1\n")
+            write(node.gpus.mapping / name, "1\n", atomic=True)
         wait_for(lambda: held(agent.page(), 1) == ["1", "3"])
-        (node.mapping / "1").unlink()
+        (node.gpus.mapping / "1").unlink()
         wait_for(lambda: held(agent.page(), 1) == ["3"])
-        (node.mapping / "3").unlink()
+        (node.gpus.mapping / "3").unlink()
         wait_for(lambda: held(agent.page(), 1) == [])
-        node.end_tasks(1)
+        node.slurm.end_tasks(1)
         wait_for(lambda: held(agent.page(), 1) == ["1", "3"])
         assert agent.page().job(1, "running") == 0

@@ -6,7 +6,8 @@ import os
 import pytest
 
 from tests.support import recordings
-from tests.support.gpu_node import UUIDS, cap, held, mig_uuid, use
+from tests.support.fake_node.gpus import UUIDS, cap, mig_uuid
+from tests.support.gpu_series import held, use
 from tests.support.waiting import wait_for
 
 # In this recording job 2 has GPUs 0 and 2, job 8 has GPU 1, and job 7[0] has none.
@@ -23,7 +24,7 @@ def pbs(gpu_node):
 
 def remove(node, *paths):
     for path in paths:
-        (node.root / path).unlink()
+        (node.rootfs / path).unlink()
 
 
 @pytest.mark.parametrize(
@@ -46,7 +47,7 @@ def test_the_environment_file_alone(pbs, text):
 def test_hook_data_serves_when_the_other_file_does_not(pbs, text, errors):
     remove(pbs, ENV)
     if text is None:
-        os.mkfifo(pbs.root / ENV)
+        os.mkfifo(pbs.rootfs / ENV)
     else:
         pbs.write(ENV, text)
     page = pbs.page()
@@ -67,7 +68,7 @@ def test_bad_hook_data_costs_no_job_its_gpus(pbs, text):
 @pytest.mark.parametrize("flags", [[], ["--no-gpu.nvml"]])
 @pytest.mark.parametrize("uuid", [mig_uuid(0, 9), f"MIG-{UUIDS[0]}/9/0"])
 def test_an_instance(pbs, uuid, flags):
-    pbs.partition(0, [3, 9])
+    pbs.gpus.partition(0, [3, 9])
     pbs.write(ENV, f"CUDA_VISIBLE_DEVICES={uuid}")
     pbs.write(DATA, json.dumps({"device_names": [f"nvidia-cap{cap(2, 9)}"]}))
     page = pbs.page(*flags)
@@ -110,21 +111,21 @@ def test_a_job_with_no_cgroup_is_found_by_its_processes(gpu_node):
 
 
 def test_files_that_come_late_and_go_early(pbs):
-    text = (pbs.root / ENV).read_text()
+    text = (pbs.rootfs / ENV).read_text()
     remove(pbs, ENV, DATA)
-    cgroups = pbs.root.glob("sys/fs/cgroup/*/pbs_jobs.service/jobid/2.node1")
-    places = [*{cgroup.resolve() for cgroup in cgroups}, pbs.root / JOB_FILE]
-    aside = {place: place.rename(pbs.root / f"aside-{at}") for at, place in enumerate(places)}
-    with pbs.agent(pbs.writing) as agent:
+    cgroups = pbs.rootfs.glob("sys/fs/cgroup/*/pbs_jobs.service/jobid/2.node1")
+    places = [*{cgroup.resolve() for cgroup in cgroups}, pbs.rootfs / JOB_FILE]
+    aside = {place: place.rename(pbs.rootfs / f"aside-{at}") for at, place in enumerate(places)}
+    with pbs.agent(pbs.gpus.writing) as agent:
         for place in places:
             aside[place].rename(place)
         wait_for(lambda: agent.page().job(2, "running"))
-        assert pbs.mapped() == {"1": "8\n"}
-        pbs.write(ENV, text)
-        wait_for(lambda: pbs.mapped() == {"0": "2\n", "1": "8\n", "2": "2\n"})
+        assert pbs.gpus.mapped() == {"1": "8\n"}
+        pbs.write(ENV, text, atomic=True)
+        wait_for(lambda: pbs.gpus.mapped() == {"0": "2\n", "1": "8\n", "2": "2\n"})
         remove(pbs, ENV)
         for place in reversed(places):
             place.rename(aside[place])
-        wait_for(lambda: pbs.mapped() == {"1": "8\n"})
+        wait_for(lambda: pbs.gpus.mapped() == {"1": "8\n"})
         page = agent.page()
         assert (page.job(2, "running"), held(page, 2)) == (0, ["0", "2"])

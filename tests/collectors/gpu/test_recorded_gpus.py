@@ -3,13 +3,14 @@
 import pytest
 
 from tests.support import recordings
-from tests.support.gpu_node import MINORS, UUIDS, held, use
+from tests.support.fake_node.gpus import MINORS, UUIDS
+from tests.support.gpu_series import held, use
 
 
 @pytest.mark.parametrize("name", recordings.PBS)
 def test_pbs(gpu_node, name):
     gpu_node.unpack(name)
-    page = gpu_node.page(gpu_node.writing)
+    page = gpu_node.page(gpu_node.gpus.writing)
     mapping = {}
     for job in recordings.truth(name)["jobs"]:
         jobid, indices = job["job_id"].partition(".")[0], job.get("gpu_indices") or []
@@ -17,14 +18,14 @@ def test_pbs(gpu_node, name):
         assert {UUIDS[index] for index in indices} == set(job.get("gpu_uuids") or [])
         mapping |= {str(index): f"{jobid}\n" for index in indices}
     assert mapping or name not in recordings.PBS_WITH_CGROUPS
-    assert gpu_node.mapped() == mapping
+    assert gpu_node.gpus.mapped() == mapping
     assert not page.errors()
 
 
 @pytest.mark.parametrize("name", recordings.SLURM)
 def test_slurm(gpu_node, name):
     gpu_node.unpack(name)
-    recordings.replay_hook(name, gpu_node.root)
+    recordings.replay_hook(name, gpu_node.rootfs)
     page = gpu_node.page()
     jobs = recordings.truth(name)["jobs"]
     assert sum(len(job["gpu_indices"] or []) for job in jobs) == 4

@@ -6,13 +6,19 @@ from jobmeter.collectors.gpu.nvidia.driver import DriverReader
 from jobmeter.model.facts import Facts
 from jobmeter.model.node import Node
 from jobmeter.schedulers.slurm.gpus import SlurmSource
-from tests.support.gpu_node import BY_MINOR, UUIDS, cap, held, mig_uuid
+from tests.support.fake_node.gpus import BY_MINOR, UUIDS, cap, mig_uuid
+from tests.support.gpu_series import held
 from tests.support.waiting import wait_for
+
+
+@pytest.fixture
+def node(slurm_gpu_node):
+    return slurm_gpu_node
 
 
 def devices(node, count, start_time=1):
     """The device that each index comes to."""
-    described = Node(node.root)
+    described = Node(node.rootfs)
     source, cards = SlurmSource(described), DriverReader(described).read().cards
     told = (Facts(start_time=start_time, details={"SLURM_JOB_GPUS": str(i)}) for i in range(count))
     claims = (source.claims(facts, cards) for facts in told)
@@ -59,13 +65,13 @@ def devices(node, count, start_time=1):
     ],
 )
 def test_positions(gpu_node, gres_conf, gres, minors):
-    gpu_node.use_slurm(gres_conf, gres)
+    gpu_node.slurm.configure(gres_conf, gres)
     assert devices(gpu_node, len(minors.split())) == minors
 
 
 def test_a_type_picks_among_detected_gpus(node):
-    node.use_slurm(gres="gpu:a100:3")
-    file = node.root / "proc/driver/nvidia/gpus/0000:4e:00.0/information"
+    node.slurm.configure(gres="gpu:a100:3")
+    file = node.rootfs / "proc/driver/nvidia/gpus/0000:4e:00.0/information"
     file.write_text(file.read_text().replace("A100-SXM4-40GB", "DGX Display"))
     assert devices(node, 3) == "2 3 1"
 
@@ -79,10 +85,10 @@ def test_default_node_lines_and_includes(node):
 
 @pytest.mark.parametrize("place", ["run/slurm/conf", "var/spool/slurmd/conf-cache"])
 def test_a_configless_node(node, place):
-    node.use_slurm(BY_MINOR)
-    (node.root / place).parent.mkdir(parents=True, exist_ok=True)
-    (node.root / "etc/slurm").rename(node.root / place)
-    node.prolog(1, "0")
+    node.slurm.configure(BY_MINOR)
+    (node.rootfs / place).parent.mkdir(parents=True, exist_ok=True)
+    (node.rootfs / "etc/slurm").rename(node.rootfs / place)
+    node.slurm.prolog(1, "0")
     assert held(node.page(), 1) == ["2"]
 
 
@@ -95,49 +101,49 @@ def test_gres_conf_alone_is_found_wherever_slurm_conf_would_be(gpu_node, place):
 def test_a_configless_node_ignores_files_left_in_etc(node):
     node.write("run/slurm/conf/slurm.conf", "NodeName=node1 Gres=gpu:4\n")
     node.write("run/slurm/conf/gres.conf", BY_MINOR)
-    node.prolog(1, "0")
+    node.slurm.prolog(1, "0")
     assert held(node.page(), 1) == ["2"]
 
 
 def test_the_hook_names_the_node(node):
-    node.use_slurm(
+    node.slurm.configure(
         "NodeName=node1 Name=gpu File=/dev/nvidia0\nNodeName=b Name=gpu File=/dev/nvidia1"
     )
-    node.prolog(1, "0")
-    node.prolog(2, "0", SLURMD_NODENAME="b")
+    node.slurm.prolog(1, "0")
+    node.slurm.prolog(2, "0", SLURMD_NODENAME="b")
     page = node.page()
     assert (held(page, 1), held(page, 2)) == (["2"], ["3"])
 
 
 def test_detected_instances_come_after_whole_gpus_and_need_no_nvml(node):
-    node.partition(0, [2, 1])
-    node.partition(2, [13])
+    node.gpus.partition(0, [2, 1])
+    node.gpus.partition(2, [13])
     assert devices(node, 5) == "3 1 0.13 2.1 2.2"
 
 
 def test_slurm_2205_sorts_instances_among_whole_gpus(node):
-    node.partition(0, [1, 2])
-    node.partition(2, [5, 7, 13])
+    node.gpus.partition(0, [1, 2])
+    node.gpus.partition(2, [5, 7, 13])
     assert devices(node, 7, start_time=None) == "0.5 2.1 0.7 2.2 3 0.13 1"
 
 
 def test_instances_in_multiple_files_need_no_nvml(node):
-    node.partition(1, [1, 2])
+    node.gpus.partition(1, [1, 2])
     lines = (
         f"Name=gpu MultipleFiles=/dev/nvidia3,/dev/nvidia-caps/nvidia-cap{cap(3, instance)},"
         f"/dev/nvidia-caps/nvidia-cap{cap(3, instance, 0)}\n"
         for instance in (2, 1)
     )
-    node.use_slurm("".join(lines), "gpu:2")
-    node.prolog(1, "0")
+    node.slurm.configure("".join(lines), "gpu:2")
+    node.slurm.prolog(1, "0")
     assert held(node.page("--no-gpu.nvml"), 1) == ["1.2"]
 
 
 @pytest.mark.parametrize("flags", [[], ["--no-gpu.nvml"]])
 def test_the_prologs_mig_uuid(node, flags):
-    node.partition(1, [1, 2])
-    node.prolog(1, "4", CUDA_VISIBLE_DEVICES=mig_uuid(1, 2))
-    node.prolog(2, "3", CUDA_VISIBLE_DEVICES=f"MIG-{UUIDS[1]}/1/0")
+    node.gpus.partition(1, [1, 2])
+    node.slurm.prolog(1, "4", CUDA_VISIBLE_DEVICES=mig_uuid(1, 2))
+    node.slurm.prolog(2, "3", CUDA_VISIBLE_DEVICES=f"MIG-{UUIDS[1]}/1/0")
     page = node.page(*flags)
     assert (held(page, 1), held(page, 2)) == (["1.2"], ["1.1"])
 
@@ -154,8 +160,8 @@ def test_the_prologs_mig_uuid(node, flags):
     ],
 )
 def test_what_makes_no_sense_is_named_and_no_gpu_is_guessed(node, gres_conf, gpus, cause):
-    node.use_slurm(gres_conf)
-    node.prolog(1, gpus)
+    node.slurm.configure(gres_conf)
+    node.slurm.prolog(1, gpus)
     page = node.page()
     assert held(page, 1) == []
     assert page.errors().keys() == {"gpu"}
@@ -164,26 +170,26 @@ def test_what_makes_no_sense_is_named_and_no_gpu_is_guessed(node, gres_conf, gpu
 
 
 def test_a_running_job_outlasts_an_edit_of_gres_conf(node):
-    node.prolog(1, "0")
-    with node.agent(node.writing):
-        wait_for(lambda: node.mapped() == {"0": "1\n"})
-        node.write("etc/slurm/gres.conf", BY_MINOR)
-        node.prolog(2, "1")
-        wait_for(lambda: node.mapped() == {"0": "1\n", "3": "2\n"})
+    node.slurm.prolog(1, "0")
+    with node.agent(node.gpus.writing):
+        wait_for(lambda: node.gpus.mapped() == {"0": "1\n"})
+        node.write("etc/slurm/gres.conf", BY_MINOR, atomic=True)
+        node.slurm.prolog(2, "1")
+        wait_for(lambda: node.gpus.mapped() == {"0": "1\n", "3": "2\n"})
 
 
 def test_an_environment_counts_only_when_trusted_and_never_against_the_hook(node):
-    node.run_tasks(1, 100, SLURM_STEP_GPUS="1")
-    node.run_tasks(2, 200, SLURM_JOB_GPUS="2", SLURM_STEP_GPUS="2")
-    node.prolog(2)
+    node.slurm.run_tasks(1, 100, SLURM_STEP_GPUS="1")
+    node.slurm.run_tasks(2, 200, SLURM_JOB_GPUS="2", SLURM_STEP_GPUS="2")
+    node.slurm.prolog(2)
     assert node.page().find("hpc_job_gpu_info") == []
     page = node.page("--slurm.trust-environment")
     assert (held(page, 1), held(page, 2)) == (["1"], [])
 
 
 def test_where_slurm_schedules_no_gpus_the_process_list_speaks(node):
-    node.use_slurm("", "bandwidth:4")
-    node.prolog(1)
-    node.run_tasks(1, 100)
+    node.slurm.configure("", "bandwidth:4")
+    node.slurm.prolog(1)
+    node.slurm.run_tasks(1, 100)
     node.nvml.set(3, compute={100: 1})
     assert held(node.page(), 1) == ["3"]

@@ -6,7 +6,11 @@ import sys
 
 import pytest
 
-from tests.support.gpu_node import GIB, SCOPE, GpuNode, build_stand_in, held, mig_uuid, success, use
+from tests.support.fake_node import ALICE, GIB, FakeNode
+from tests.support.fake_node.gpus import mig_uuid
+from tests.support.fake_node.nvml import build_stand_in
+from tests.support.fake_node.slurm import SCOPE
+from tests.support.gpu_series import held, success, use
 from tests.support.waiting import wait_for
 
 NOT_AVAILABLE = 2**64 - 1
@@ -27,8 +31,8 @@ print(tracemalloc.get_traced_memory()[0])
 def sharers(node):
     """Jobs 1, 2 and 3 share GPU 1. Job 1 has two processes on it, and job 3 none."""
     for jobid in (1, 2, 3):
-        node.prolog(jobid, "1")
-        node.run_tasks(jobid, jobid * 100, jobid * 100 + 1)
+        node.slurm.prolog(jobid, "1")
+        node.slurm.run_tasks(jobid, jobid * 100, jobid * 100 + 1)
     compute = {100: GIB, 101: 2 * GIB, 200: 4 * GIB}
     node.nvml.set(1, percent=99, used=8 * GIB, compute=compute, busy={100: 20, 101: 5, 200: 70})
     return node
@@ -44,8 +48,8 @@ def energy(agent, jobid):
 
 
 def test_a_job_alone_gets_the_gpus_figures_though_a_daemon_does_its_work(node):
-    node.prolog(1, "2")
-    node.process(50, "system.slice/docker-1.scope")
+    node.slurm.prolog(1, "2")
+    node.process(50, uid=ALICE, cgroup="/system.slice/docker-1.scope")
     node.nvml.set(2, percent=83, used=3 * GIB, compute={50: 2 * GIB})
     page = node.page()
     assert use(page, 1) == (0.83, 3 * GIB, 0)
@@ -53,9 +57,9 @@ def test_a_job_alone_gets_the_gpus_figures_though_a_daemon_does_its_work(node):
 
 
 def test_a_trespasser_is_neither_credited_nor_counted(node):
-    node.prolog(1, "2")
-    node.prolog(2)
-    node.run_tasks(2, 200)
+    node.slurm.prolog(1, "2")
+    node.slurm.prolog(2)
+    node.slurm.run_tasks(2, 200)
     node.nvml.set(2, percent=90, used=GIB, compute={200: GIB}, busy={200: 90})
     page = node.page()
     assert (use(page, 1), held(page, 2)) == ((0, 0, 0), [])
@@ -89,19 +93,19 @@ def test_what_cannot_be_divided_is_absent(sharers, change, expected):
 
 
 def test_an_instance_has_its_own_memory_and_is_not_shared(node):
-    node.partition(0, [1, 2])
+    node.gpus.partition(0, [1, 2])
     for jobid in (1, 2):
-        node.prolog(jobid, str(2 + jobid), CUDA_VISIBLE_DEVICES=mig_uuid(0, jobid))
+        node.slurm.prolog(jobid, str(2 + jobid), CUDA_VISIBLE_DEVICES=mig_uuid(0, jobid))
         node.nvml.set(f"0.{jobid - 1}", used=jobid * GIB)
     page = node.page()
     assert [use(page, jobid) for jobid in (1, 2)] == [(None, GIB, 0), (None, 2 * GIB, 0)]
 
 
 def test_the_process_list_finds_compute_instances_of_one_instance(node):
-    node.partition(0, [1, 2])
+    node.gpus.partition(0, [1, 2])
     node.nvml.add("0.4", uuid=mig_uuid(0, 22), instance=2, compute_instance=1)
     for jobid, device in ((1, "0.1"), (2, "0.4")):
-        node.run_tasks(jobid, jobid * 100)
+        node.slurm.run_tasks(jobid, jobid * 100)
         node.nvml.set(device, compute={jobid * 100: jobid})
     page = node.page()
     assert [held(page, jobid) for jobid in (1, 2)] == [["0.2"], ["0.2"]]
@@ -109,10 +113,11 @@ def test_the_process_list_finds_compute_instances_of_one_instance(node):
 
 
 def test_a_driver_without_the_newer_calls(tmp_path):
-    node = GpuNode(tmp_path, build_stand_in(tmp_path, "-DOLD_DRIVER"))
-    node.load_driver()
-    node.use_slurm()
-    node.prolog(1, "0,1")
+    node = FakeNode(tmp_path / "node")
+    node.use_nvml(build_stand_in(tmp_path, "-DOLD_DRIVER"))
+    node.gpus.load_driver()
+    node.slurm.configure()
+    node.slurm.prolog(1, "0,1")
     node.nvml.set(1, percent=10, used=GIB, compute={100: GIB})
     page = node.page()
     assert [use(page, 1, gpu=gpu) for gpu in (0, 1)] == [(0, 0, 0), (0.1, GIB, 0)]
@@ -121,7 +126,7 @@ def test_a_driver_without_the_newer_calls(tmp_path):
 
 @pytest.mark.parametrize(("code", "errors"), [(NOT_SUPPORTED, set()), (UNKNOWN, {"nvml"})])
 def test_a_failed_question_costs_one_field(node, code, errors):
-    node.prolog(1, "0,1")
+    node.slurm.prolog(1, "0,1")
     node.nvml.set(0, used=5, nvmlDeviceGetUtilizationRates=code)
     page = node.page()
     assert [use(page, 1, gpu=gpu) for gpu in (0, 1)] == [(None, 5, 0), (0, 0, 0)]
@@ -137,7 +142,7 @@ def test_a_failed_question_costs_one_field(node, code, errors):
     ],
 )
 def test_a_lost_gpu_costs_one_device(node, fault):
-    node.prolog(1, "0,1")
+    node.slurm.prolog(1, "0,1")
     node.nvml.set(0, **fault)
     page = node.page()
     assert held(page, 1) == ["0", "1"]
@@ -148,7 +153,7 @@ def test_a_lost_gpu_costs_one_device(node, fault):
 def test_a_library_that_does_not_load_costs_only_its_series(node, tmp_path):
     (tmp_path / "libnvidia-ml.so.1").write_text("not a library" * 100)
     node.nvml.environment["LD_LIBRARY_PATH"] = str(tmp_path)
-    node.prolog(1, "0")
+    node.slurm.prolog(1, "0")
     page = node.page()
     assert (held(page, 1), use(page, 1), success(page, "nvml")) == (["0"], (None, None, 0), 0)
     assert "libnvidia-ml.so.1" in page.log
@@ -165,7 +170,7 @@ def test_loading_nvml_again_and_again_keeps_no_memory(node, failure):
 
 def test_nvml_is_tried_again_after_a_driver_upgrade(node):
     node.nvml.set("all", nvmlInit_v2=18)
-    node.prolog(1, "0")
+    node.slurm.prolog(1, "0")
     with node.agent() as agent:
         wait_for(lambda: success(agent.page(), "nvml") == 0)
         node.nvml.set("all", nvmlInit_v2=None)
@@ -177,40 +182,40 @@ def test_nvml_is_open_only_while_a_job_holds_a_gpu_or_could(node):
         with open(f"/proc/{agent.pid}/maps") as maps:
             return "libnvidia-ml" in maps.read()
 
-    node.prolog(1)
-    node.run_tasks(1, 100)
+    node.slurm.prolog(1)
+    node.slurm.run_tasks(1, 100)
     with node.agent() as agent:
         assert (node.nvml.events(), is_loaded()) == ([], False)
-        node.prolog(2, "0")
+        node.slurm.prolog(2, "0")
         wait_for(lambda: node.nvml.events() == ["init"])
         assert is_loaded()
-        node.epilog(2)
+        node.slurm.epilog(2)
         wait_for(lambda: node.nvml.events() == ["init", "shutdown"] and not is_loaded())
-        node.run_tasks(3, 300)
+        node.slurm.run_tasks(3, 300)
         wait_for(lambda: node.nvml.events() == ["init", "shutdown", "init"])
-        node.end_tasks(3)
+        node.slurm.end_tasks(3)
         wait_for(lambda: node.nvml.events() == ["init", "shutdown"] * 2)
 
 
 def test_a_slurm_job_with_no_hook_is_found_by_the_process_list(node):
-    node.run_tasks(1, 100, CUDA_VISIBLE_DEVICES="0", SLURM_JOB_GPUS="0")
-    node.process(666, f"user.slice/user-1001.slice/{SCOPE}/job_1")
+    node.slurm.run_tasks(1, 100, CUDA_VISIBLE_DEVICES="0", SLURM_JOB_GPUS="0")
+    node.process(666, uid=ALICE, cgroup=f"/user.slice/user-1001.slice/{SCOPE}/job_1")
     node.nvml.set(0, compute={666: 1})
-    with node.agent(node.writing) as agent:
-        assert node.mapped() == {}
+    with node.agent(node.gpus.writing) as agent:
+        assert node.gpus.mapped() == {}
         node.nvml.set(3, percent=60, used=GIB, compute={100: GIB})
         wait_for(lambda: use(agent.page(), 1) == (0.6, GIB, 0))
-        wait_for(lambda: node.mapped() == {"3": "1\n"})
+        wait_for(lambda: node.gpus.mapped() == {"3": "1\n"})
         node.nvml.set(3, percent=0, used=0, compute={})
         wait_for(lambda: use(agent.page(), 1) == (0, 0, 0))
-        node.run_tasks(2, 200)
+        node.slurm.run_tasks(2, 200)
         node.nvml.set(3, compute={200: 1})
-        wait_for(lambda: node.mapped() == {"3": "2\n"})
+        wait_for(lambda: node.gpus.mapped() == {"3": "2\n"})
 
 
 def test_energy_is_the_jobs_own_across_a_reset_and_a_sharer(node):
     node.nvml.set(0, millijoules=5_000_000)
-    node.prolog(1, "0")
+    node.slurm.prolog(1, "0")
     with node.agent() as agent:
         wait_for(lambda: energy(agent, 1) == 0)
         node.nvml.set(0, millijoules=5_100_500)
@@ -218,34 +223,34 @@ def test_energy_is_the_jobs_own_across_a_reset_and_a_sharer(node):
         node.nvml.set(0, millijoules=20_000)
         wait_for(lambda: energy(agent, 1) == 120.5)
 
-        node.prolog(2, "0")
+        node.slurm.prolog(2, "0")
         node.nvml.set(0, used=1)
         wait_for(lambda: use(agent.page(), 2) == (0, 0, 1))
-        node.run_tasks(2, 200)
+        node.slurm.run_tasks(2, 200)
         node.nvml.set(0, compute={200: 7})
         wait_for(lambda: use(agent.page(), 2) == (0, 7, 1))
         node.nvml.set(0, millijoules=900_000, compute={})
         wait_for(lambda: use(agent.page(), 2) == (0, 0, 1))
         assert (energy(agent, 1), energy(agent, 2)) == (None, None)
-        node.epilog(2)
-        node.end_tasks(2)
+        node.slurm.epilog(2)
+        node.slurm.end_tasks(2)
         wait_for(lambda: energy(agent, 1) == 120.5)
 
         node.nvml.set(0, millijoules=901_000)
-        node.epilog(1)
+        node.slurm.epilog(1)
         wait_for(lambda: node.nvml.events()[-1] == "shutdown" and energy(agent, 1) == 121.5)
         assert (use(agent.page(), 1), energy(agent, 2)) == ((None, None, 0), None)
         node.nvml.set(0, millijoules=999_000)
-        node.prolog(3, "0")
+        node.slurm.prolog(3, "0")
         wait_for(lambda: energy(agent, 3) == 0)
         assert energy(agent, 1) == 121.5
 
 
 def test_a_hang_costs_only_the_nvml_series(node):
-    node.prolog(1, "0")
-    node.run_tasks(1, 100)
-    node.prolog(2, "1")
-    with node.agent(node.writing) as agent:
+    node.slurm.prolog(1, "0")
+    node.slurm.run_tasks(1, 100)
+    node.slurm.prolog(2, "1")
+    with node.agent(node.gpus.writing) as agent:
         wait_for(lambda: energy(agent, 1) == 0)
         node.nvml.set(3, nvmlDeviceGetUtilizationRates="hang")
         page = wait_for(lambda: success(page := agent.page(), "nvml") == 0 and page)
@@ -253,10 +258,10 @@ def test_a_hang_costs_only_the_nvml_series(node):
         wait_for(lambda: use(agent.page(), 1) == (None, None, 0) and energy(agent, 1) is None)
 
         ticks = page.value("jobmeter_sampler_ticks_total")
-        (node.root / f"sys/fs/cgroup/{SCOPE}/job_1/memory.current").write_text("8192\n")
-        node.epilog(2)
-        node.prolog(3, "1")
-        wait_for(lambda: node.mapped() == {"0": "1\n", "1": "3\n"})
+        (node.rootfs / f"sys/fs/cgroup/{SCOPE}/job_1/memory.current").write_text("8192\n")
+        node.slurm.epilog(2)
+        node.slurm.prolog(3, "1")
+        wait_for(lambda: node.gpus.mapped() == {"0": "1\n", "1": "3\n"})
         wait_for(lambda: agent.page().value("jobmeter_sampler_ticks_total") > ticks)
         assert agent.page().job(1, "memory_usage_bytes") == 8192
         assert agent.get("/healthz") == b"OK"
@@ -270,8 +275,8 @@ def test_a_hang_costs_only_the_nvml_series(node):
 
 def test_the_agent_starts_and_stops_while_nvml_hangs(node):
     node.nvml.set("all", nvmlInit_v2="hang")
-    node.prolog(1, "0")
-    with node.agent(node.writing) as agent:
-        assert (held(agent.page(), 1), node.mapped()) == (["0"], {"0": "1\n"})
+    node.slurm.prolog(1, "0")
+    with node.agent(node.gpus.writing) as agent:
+        assert (held(agent.page(), 1), node.gpus.mapped()) == (["0"], {"0": "1\n"})
         agent.process.terminate()
         assert agent.process.wait(20) == 0

@@ -6,19 +6,19 @@ from unittest.mock import patch
 import pytest
 
 from jobmeter.collectors.processes.accounting import ProcessAccounting
-from tests.collectors.processes.made_up import TICKS, GridEngineJob
+from tests.support.fake_node.processes import TICKS
 
 MIB = 1024
 
 
 @pytest.fixture
 def job(node):
-    return GridEngineJob(node.rootfs, "1.1")
+    return node.gridengine.job("1.1")
 
 
 @pytest.fixture
 def shell(job, kernel):
-    return job.begin(kernel)
+    return job.begin()
 
 
 def test_children_that_were_never_seen_count(shell, staged):
@@ -72,7 +72,7 @@ def test_the_starter_gives_the_last_of_the_time(job, shell, staged):
 
 
 def test_a_last_reading_that_fails_costs_no_other_job(job, shell, node, kernel, staged):
-    other = GridEngineJob(node.rootfs, "2.1", add_grp_id=65402).begin(kernel)
+    other = node.gridengine.job("2.1", add_grp_id=65402).begin()
     staged.survey()
     job.remove()
     with patch.object(ProcessAccounting, "settle", side_effect=MemoryError):

@@ -6,9 +6,7 @@ import tracemalloc
 
 import pytest
 
-from tests.collectors.processes.made_up import SPOOL, GridEngineJob
-from tests.support.made_up_node import MadeUpNode, write
-from tests.support.pages import jobmeter, read_once
+from tests.support.fake_node import write
 from tests.support.paths import DATA
 
 OCS = "ocs8012.slice/ocs8012-jobs.slice"
@@ -16,10 +14,16 @@ OCS = "ocs8012.slice/ocs8012-jobs.slice"
 PACKED_JOB = (DATA / "gridengine/job-1.1").read_bytes()
 
 
+@pytest.fixture
+def node(v2):
+    v2.gridengine.configure()
+    return v2
+
+
 def test_the_first_task_of_an_array_is_told_from_a_plain_job(node, staged):
-    GridEngineJob(node.rootfs, "1.1")
-    GridEngineJob(node.rootfs, "2.1", ja_task_id=1)
-    GridEngineJob(node.rootfs, "2.11", ja_task_id=11)
+    node.gridengine.job("1.1")
+    node.gridengine.job("2.1", ja_task_id=1)
+    node.gridengine.job("2.11", ja_task_id=11)
     page = staged.page()
     assert page.jobids() == ["1", "2.1", "2.11"]
     assert "array_id" not in page.info("1")
@@ -27,7 +31,7 @@ def test_the_first_task_of_an_array_is_told_from_a_plain_job(node, staged):
 
 
 def test_a_job_shows_once_its_config_is_whole(node, staged):
-    config = GridEngineJob(node.rootfs, "1.1").directory / "config"
+    config = node.gridengine.job("1.1").directory / "config"
     whole = config.read_bytes()
     config.write_bytes(whole[:40])
     assert staged.page().jobids() == []
@@ -47,14 +51,12 @@ def test_a_job_shows_once_its_config_is_whole(node, staged):
     ],
 )
 def test_memory_in_the_config_is_for_each_slot(node, staged, settings, expected):
-    GridEngineJob(node.rootfs, "1.1", host_slots=2, **settings)
+    node.gridengine.job("1.1", host_slots=2, **settings)
     assert staged.page().job("1", "memory_requested_bytes") == expected
 
 
 def test_a_line_that_a_jobs_argument_makes_is_not_believed(node, kernel, staged):
-    shell = GridEngineJob(node.rootfs, "1.1", job_arg0="x\naccount=bobs\nadd_grp_id=7").begin(
-        kernel
-    )
+    shell = node.gridengine.job("1.1", job_arg0="x\naccount=bobs\nadd_grp_id=7").begin()
     shell.detach()
     page = staged.page()
     assert "account" not in page.info("1")
@@ -63,8 +65,8 @@ def test_a_line_that_a_jobs_argument_makes_is_not_believed(node, kernel, staged)
 
 def test_the_shepherds_count_ends_a_job_and_completes_its_cpu_time(node, kernel, staged, caplog):
     caplog.set_level("INFO")
-    job = GridEngineJob(node.rootfs, "1.1")
-    job.begin(kernel).work(100)
+    job = node.gridengine.job("1.1")
+    job.begin().work(100)
     staged.survey()
     job.finish(exit_status=3, user=1.25, system=0.5)
     page = staged.page()
@@ -74,8 +76,8 @@ def test_the_shepherds_count_ends_a_job_and_completes_its_cpu_time(node, kernel,
 
 
 def test_what_the_shepherd_ran_before_the_job_is_not_the_jobs(node, kernel, staged):
-    job = GridEngineJob(node.rootfs, "1.1")
-    shell = job.begin(kernel).work(10)
+    job = node.gridengine.job("1.1")
+    shell = job.begin().work(10)
     job.shepherd.fork(own=500).exit()
     assert staged.ticks("1") == 10
     shell.work(5).exit()
@@ -84,8 +86,8 @@ def test_what_the_shepherd_ran_before_the_job_is_not_the_jobs(node, kernel, stag
 
 @pytest.mark.parametrize("first", ["usage", "config"])
 def test_a_directory_that_is_being_removed_is_no_new_run(node, kernel, staged, first):
-    job = GridEngineJob(node.rootfs, "1.1")
-    job.begin(kernel)
+    job = node.gridengine.job("1.1")
+    job.begin()
     staged.survey()
     job.finish(user=2)
     staged.survey()
@@ -97,9 +99,9 @@ def test_a_directory_that_is_being_removed_is_no_new_run(node, kernel, staged, f
 
 def test_a_restart_is_a_new_run_and_a_further_one_replaces_it(node, kernel, staged):
     for restarted, seconds in enumerate((5, 3, 1)):
-        job = GridEngineJob(node.rootfs, "1.1", restarted=min(restarted, 1))
+        job = node.gridengine.job("1.1", restarted=min(restarted, 1))
         os.utime(job.directory / "config", (restarted + 1,) * 2)
-        job.begin(kernel)
+        job.begin()
         assert staged.page().job("1", "running", run=min(restarted + 1, 2)) == 1
         job.finish(user=seconds)
         staged.survey()
@@ -110,11 +112,11 @@ def test_a_restart_is_a_new_run_and_a_further_one_replaces_it(node, kernel, stag
 
 
 def test_the_tasks_of_a_parallel_job_add_up(node, kernel, staged):
-    GridEngineJob(node.rootfs, "1.1").begin(kernel).work(10)
+    node.gridengine.job("1.1").begin().work(10)
     staged.survey()
-    task = GridEngineJob(node.rootfs, "1.1/1.node1", add_grp_id=65401, pe_task_id="1.node1")
+    task = node.gridengine.job("1.1/1.node1", add_grp_id=65401, pe_task_id="1.node1")
     staged.survey()
-    rank = task.begin(kernel).work(20)
+    rank = task.begin().work(20)
     daemon = rank.detach(own=40)
     assert (staged.processes("1"), staged.ticks("1")) == (3, 70)
     for process in (rank, daemon, task.shepherd):
@@ -124,12 +126,12 @@ def test_the_tasks_of_a_parallel_job_add_up(node, kernel, staged):
 
 
 def test_open_cluster_schedulers_scopes_are_read_as_cgroups(node, kernel, staged):
-    GridEngineJob(node.rootfs, "5.1", systemd_scope="ocs8012.5.scope").begin(kernel)
+    node.gridengine.job("5.1", systemd_scope="ocs8012.5.scope").begin()
     staged.survey()
     node.cgroup(f"{OCS}/ocs8012.5.scope", cpu=5.0)
-    GridEngineJob(node.rootfs, "6.1", ja_task_id=1, systemd_scope="ocs8012.6.1.scope")
+    node.gridengine.job("6.1", ja_task_id=1, systemd_scope="ocs8012.6.1.scope")
     node.cgroup(f"{OCS}/ocs8012.6.1.scope", cpu=6.0)
-    GridEngineJob(node.rootfs, "7.1", systemd_scope="ocs8012.7.master.scope")
+    node.gridengine.job("7.1", systemd_scope="ocs8012.7.master.scope")
     node.cgroup(f"{OCS}/ocs8012-jobs-7.slice", cpu=7.0)
     node.cgroup(f"{OCS}/ocs8012-jobs-7.slice/ocs8012.7.master.scope", cpu=1.0)
     node.cgroup("ocs8012.slice/ocs8012-shepherds.scope", cpu=9.0)
@@ -157,19 +159,19 @@ INSTALLATIONS = {
 }
 
 
-def move_spool(rootfs, place):
-    GridEngineJob(rootfs, "1.1")
-    (rootfs / place).parent.mkdir(parents=True, exist_ok=True)
-    (rootfs / SPOOL).rename(rootfs / place)
-    shutil.rmtree(rootfs / "var/spool/gridengine")
+def move_spool(node, place):
+    node.gridengine.job("1.1")
+    (node.rootfs / place).parent.mkdir(parents=True, exist_ok=True)
+    node.gridengine.spool.rename(node.rootfs / place)
+    shutil.rmtree(node.rootfs / "var/spool/gridengine")
 
 
 @pytest.mark.parametrize("files", INSTALLATIONS.values(), ids=INSTALLATIONS)
 def test_the_spool_is_found_from_what_starts_the_daemon(node, kernel, files):
     for name, text in {**files, f"{CELL}/common/cluster_name": "p6444\n"}.items():
-        write(node.rootfs / name, text)
-    move_spool(node.rootfs, f"{CELL}/spool/node1")
-    page = read_once(node.rootfs)
+        node.write(name, text)
+    move_spool(node, f"{CELL}/spool/node1")
+    page = node.page()
     assert page.jobids() == ["1"]
     assert page.find("jobmeter_node_info", cluster="p6444")
 
@@ -179,30 +181,30 @@ def test_a_hosts_own_configuration_overrules_the_clusters(node, kernel):
     write(common / "configuration", "execd_spool_dir   /shared\n")
     write(common / "local_conf/Node1.example.org", "execd_spool_dir /scratch/ge\n")
     (node.rootfs / "shared/node1/active_jobs").mkdir(parents=True)
-    move_spool(node.rootfs, "scratch/ge/node1")
-    assert read_once(node.rootfs, "--hostname=Node1.example.org").jobids() == ["1"]
+    move_spool(node, "scratch/ge/node1")
+    assert node.page("--hostname=Node1.example.org").jobids() == ["1"]
 
 
 @pytest.mark.parametrize("given", ["elsewhere", "elsewhere/node1"])
 def test_the_flag_takes_the_spool_or_the_hosts_directory_in_it(node, kernel, given):
-    move_spool(node.rootfs, "elsewhere/node1")
-    assert read_once(node.rootfs, f"--gridengine.spool={node.rootfs / given}").jobids() == ["1"]
+    move_spool(node, "elsewhere/node1")
+    assert node.page(f"--gridengine.spool={node.rootfs / given}").jobids() == ["1"]
 
 
-def test_doctor_names_the_flag_that_a_hidden_spool_needs(tmp_path):
-    (MadeUpNode(tmp_path).rootfs / "opt/sge/default/common").mkdir(parents=True)
-    doctor = jobmeter("doctor", f"--path.rootfs={tmp_path}")
+def test_doctor_names_the_flag_that_a_hidden_spool_needs(v2):
+    (v2.rootfs / "opt/sge/default/common").mkdir(parents=True)
+    doctor = v2.command("doctor")
     assert doctor.returncode == 1
     assert "its spool was not found" in doctor.stdout
     assert "as --gridengine.spool" in doctor.stdout
 
-    (tmp_path / "opt/sge/default/spool/othername/active_jobs").mkdir(parents=True)
-    assert "set --hostname" in jobmeter("doctor", f"--path.rootfs={tmp_path}").stdout
+    (v2.rootfs / "opt/sge/default/spool/othername/active_jobs").mkdir(parents=True)
+    assert "set --hostname" in v2.command("doctor").stdout
 
 
 def test_huge_values_in_a_config_are_cut(node, staged):
-    GridEngineJob(node.rootfs, "1.1", job_name="n" * (15 << 20))
-    GridEngineJob(node.rootfs, "2.1", job_arg0="\naccount=x" * (1 << 20) + "\n" * (5 << 20))
+    node.gridengine.job("1.1", job_name="n" * (15 << 20))
+    node.gridengine.job("2.1", job_arg0="\naccount=x" * (1 << 20) + "\n" * (5 << 20))
     tracemalloc.start()
     page = staged.page()
     _, peak = tracemalloc.get_traced_memory()
@@ -213,8 +215,8 @@ def test_huge_values_in_a_config_are_cut(node, staged):
 
 
 def spool_packed_job(node, content):
-    GridEngineJob(node.rootfs, "1.1", account="from-the-config")
-    write(node.rootfs / SPOOL / "jobs/00/0000/0001.1", content)
+    node.gridengine.job("1.1", account="from-the-config")
+    write(node.gridengine.spool / "jobs/00/0000/0001.1", content)
 
 
 def test_a_real_packed_job_overrules_the_config(node, staged):

@@ -11,9 +11,7 @@ import psutil
 import pytest
 
 from tests.collectors.processes import workload
-from tests.collectors.processes.made_up import SPOOL, GridEngineJob
-from tests.support.exporters import JOBMETER, Exporter
-from tests.support.made_up_node import MIB, MadeUpNode, write
+from tests.support.fake_node import MIB, FakeNode, write
 from tests.support.waiting import wait_for
 
 # /proc rounds each process's two times down to hundredths.
@@ -27,22 +25,23 @@ def program(tmp_path_factory):
     return workload.build(tmp_path_factory.mktemp("workload"))
 
 
-class LiveNode:
+class LiveJob:
+    """A Grid Engine job of real processes on a fake node, and the agent there."""
+
     def __init__(self, rootfs, program):
-        self.rootfs, self._program = MadeUpNode(rootfs).rootfs, program
-        (rootfs / SPOOL / "active_jobs").mkdir(parents=True)
-        (rootfs / "proc").symlink_to("/proc")
+        self.node = FakeNode(rootfs, users={"alice": os.getuid()})
+        self.rootfs, self._program = rootfs, program
+        self.node.gridengine.configure()
+        self.node.use_real_proc()
         (rootfs / "hold").touch()
-        write(rootfs / "etc/passwd", f"alice:x:{os.getuid()}:0::/:/bin/sh\n")
         self.agent = self.shepherd = None
 
     def start_agent(self, *flags):
-        flags = (f"--path.rootfs={self.rootfs}", "--no-gpu.nvml", "--sampler.budget=100%", *flags)
-        self.agent = Exporter([*JOBMETER, *flags])
+        self.agent = self.node.agent("--no-gpu.nvml", "--sampler.budget=100%", *flags)
 
     def run(self, command):
         """Job 1 begins once the agent knows its shepherd, which outlasts it."""
-        self.job = GridEngineJob(self.rootfs, "1.1", add_grp_id=GROUP)
+        self.job = self.node.gridengine.job("1.1", add_grp_id=GROUP)
         script = f"read go; {command}; read end"
         self.shepherd = subprocess.Popen(
             ["sh", "-c", script], stdin=subprocess.PIPE, bufsize=0, start_new_session=True
@@ -73,7 +72,7 @@ class LiveNode:
 
 @pytest.fixture
 def live(tmp_path, program):
-    node = LiveNode(tmp_path, program)
+    node = LiveJob(tmp_path, program)
     yield node
     node.close()
 

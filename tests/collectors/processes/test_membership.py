@@ -5,15 +5,14 @@ import time
 
 import pytest
 
-from tests.collectors.processes.made_up import ALICE, BOB, GridEngineJob
-from tests.support.made_up_node import write
+from tests.support.fake_node import ALICE, BOB, write
 
 SERVICE = "/system.slice/pbs.service"
 
 
 def pbs_job(node, kernel, jobid=7, user="alice", uid=ALICE):
     shell = kernel.init.fork(setsid=True, uid=uid, cgroup=SERVICE)
-    node.pbs_job(jobid, euser=user, session_id=shell.pid)
+    node.pbs.job(jobid, euser=user, session_id=shell.pid)
     return shell
 
 
@@ -22,8 +21,8 @@ def login(kernel, uid=ALICE, **traits):
 
 
 def test_descendants_count_and_the_starter_does_not(node, kernel, staged):
-    job = GridEngineJob(node.rootfs, "1.1")
-    job.begin(kernel).set(anon=10).fork(anon=20).fork(anon=30, uid=0)
+    job = node.gridengine.job("1.1")
+    job.begin().set(anon=10).fork(anon=20).fork(anon=30, uid=0)
     job.shepherd.set(anon=5000, own=5000)
     login(kernel, anon=7000)
     page = staged.page()
@@ -33,8 +32,8 @@ def test_descendants_count_and_the_starter_does_not(node, kernel, staged):
 
 
 def test_the_group_keeps_a_daemon_in_the_right_one_of_a_users_jobs(node, kernel, staged):
-    GridEngineJob(node.rootfs, "1.1", add_grp_id=65401).begin(kernel)
-    second = GridEngineJob(node.rootfs, "2.1", add_grp_id=65402).begin(kernel)
+    node.gridengine.job("1.1", add_grp_id=65401).begin()
+    second = node.gridengine.job("2.1", add_grp_id=65402).begin()
     staged.survey()
     second.detach().fork()
     assert (staged.processes("1"), staged.processes("2")) == (1, 3)
@@ -46,36 +45,36 @@ def test_the_group_keeps_a_daemon_in_the_right_one_of_a_users_jobs(node, kernel,
     ids=["unknown to NSS", "hidden by a forged line"],
 )
 def test_a_job_whose_owner_is_unknown_is_measured_by_descent(node, kernel, staged, settings):
-    shell = GridEngineJob(node.rootfs, "1.1", **settings).begin(kernel)
+    shell = node.gridengine.job("1.1", **settings).begin()
     shell.fork(own=30)
     login(kernel, BOB, groups=(65400,))
     assert (staged.processes("1"), staged.ticks("1")) == (2, 30)
 
 
 def test_the_group_admits_once_the_owner_is_known(node, kernel, staged):
-    job = GridEngineJob(node.rootfs, "1.1", job_owner="")
-    job.begin(kernel).detach()
+    job = node.gridengine.job("1.1", job_owner="")
+    job.begin().detach()
     assert staged.processes("1") == 1
     (job.directory / "config").unlink()
-    GridEngineJob(node.rootfs, "1.1", job_owner="alice")
+    node.gridengine.job("1.1", job_owner="alice")
     assert staged.processes("1") == 2
 
 
 def test_another_user_with_the_jobs_group_stays_out(node, kernel, staged):
-    GridEngineJob(node.rootfs, "1.1").begin(kernel)
+    node.gridengine.job("1.1").begin()
     login(kernel, BOB, groups=(65400,))
     assert staged.processes("1") == 1
 
 
 def test_what_an_earlier_job_left_with_the_same_group_stays_out(node, kernel, staged):
     leftover = login(kernel, groups=(65400,))
-    GridEngineJob(node.rootfs, "1.1").begin(kernel)
+    node.gridengine.job("1.1").begin()
     leftover.fork()
     assert staged.processes("1") == 1
 
 
 def test_a_group_that_only_begins_like_the_jobs_is_another(node, kernel, staged):
-    GridEngineJob(node.rootfs, "1.1", add_grp_id=6540).begin(kernel)
+    node.gridengine.job("1.1", add_grp_id=6540).begin()
     login(kernel, groups=(65400, 16540))
     assert staged.processes("1") == 1
 
@@ -139,7 +138,7 @@ def test_a_reused_session_id_is_not_the_jobs_session(node, kernel, staged):
 
 
 def test_a_spool_from_before_the_boot_names_no_process(node, kernel, staged):
-    GridEngineJob(node.rootfs, "1.1").begin(kernel)
+    node.gridengine.job("1.1").begin()
     pbs_job(node, kernel)
     kernel.set_boot_time(time.time() + 600)
     page = staged.page()
@@ -148,7 +147,7 @@ def test_a_spool_from_before_the_boot_names_no_process(node, kernel, staged):
 
 
 def test_a_starters_pid_that_is_not_roots_gives_no_descendants(node, kernel, staged):
-    job = GridEngineJob(node.rootfs, "1.1")
+    job = node.gridengine.job("1.1")
     stranger = login(kernel, 4242)
     stranger.fork()
     write(job.directory / "pid", stranger.pid)
@@ -168,14 +167,14 @@ def test_a_later_pbs_task_joins_by_its_task_file(node, kernel, staged):
     staged.survey()
     task = kernel.init.fork().fork(setsid=True, uid=ALICE)
     content = bytes(292) + struct.pack("=iii", 1, task.pid, 0) + bytes(64)
-    write(node.pbs_spool / "7.server.TK/00000002", content)
+    write(node.pbs.spool / "7.server.TK/00000002", content)
     assert (staged.processes("7"), staged.processes("8")) == (2, 1)
 
 
 def test_a_job_that_gets_a_cgroup_leaves_process_mode(node, kernel, staged):
     pbs_job(node, kernel).work(100)
     assert staged.page().info("7")["source"] == "processes"
-    node.pbs_cgroup(7, cpu=3.0, memory=4096)
+    node.pbs.cgroup(7, cpu=3.0, memory=4096)
     page = staged.page()
     assert page.info("7")["source"] == "cgroup"
     assert page.job("7", "cpu_usage_seconds_total") == 3

@@ -6,9 +6,9 @@ import shutil
 import pytest
 
 from tests.collectors.processes.gridengine_truth import by_name, check_facts, check_use, on_host
-from tests.collectors.processes.made_up import SPOOL
 from tests.collectors.processes.oracle import ONLY_FROM_CGROUPS, figures_of
 from tests.support import recordings
+from tests.support.fake_node.gridengine import SPOOL
 from tests.support.pages import jobmeter, read_once
 
 JOBS = recordings.truth(recordings.GRID_ENGINE)

@@ -1,68 +1,32 @@
 """Slurm without its cgroup plugins. This process stands in for slurmstepd."""
 
 import os
-import socket
-import struct
-import threading
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 import pytest
 
-from tests.collectors.processes.made_up import BOB
-from tests.support.made_up_node import write
-from tests.support.stepped_agent import SurveyingAgent
-
-
-@contextmanager
-def listening(path, uid):
-    """Answers slurmstepd's handshake, and then the question for the job's uid."""
-
-    def serve():
-        with suppress(OSError):
-            while True:
-                with server.accept()[0] as client, suppress(ConnectionError):
-                    for answer in (0x2D00, uid):
-                        client.recv(4)
-                        client.sendall(struct.pack("I", answer))
-
-    path.parent.mkdir(parents=True, exist_ok=True)
-    directory = os.open(path.parent, os.O_PATH)  # the whole path is too long to bind
-    with socket.socket(socket.AF_UNIX) as server:
-        server.bind(f"/proc/self/fd/{directory}/{path.name}")
-        os.close(directory)
-        server.listen()
-        thread = threading.Thread(target=serve)
-        thread.start()
-        try:
-            yield
-        finally:
-            server.shutdown(socket.SHUT_RDWR)
-            thread.join()
-            path.unlink()
+from tests.support.fake_node import BOB
 
 
 @pytest.fixture
-def staged(node, kernel):
-    write(node.rootfs / "etc/slurm/slurm.conf", "ProctrackType=proctrack/linuxproc\n")
-    node.slurm_spool.mkdir(parents=True)
-    staged = SurveyingAgent(node)
-    yield staged
-    staged.agent.stop()
+def node(v2):
+    v2.write("etc/slurm/slurm.conf", "ProctrackType=proctrack/linuxproc\n")
+    v2.slurm.spool.mkdir(parents=True)
+    return v2
 
 
 @contextmanager
 def step(node, kernel, number, **traits):
     """Gives the step's task."""
     stepd = kernel.init.fork(os.getpid(), setsid=True, own=999, **traits)
-    with listening(node.slurm_spool / f"node1_5.{number}", BOB):
+    with node.slurm.stepd(5, number, BOB):
         yield stepd.fork(1 << 23 | number, uid=BOB)
     stepd.exit()
 
 
 def test_a_job_has_its_user_name_and_figures_with_no_hook(node, kernel, staged):
     with step(node, kernel, 0) as task:
-        write(node.rootfs / f"proc/{task.pid}/environ", "SLURM_JOB_NAME=fold\0")
-        task.set(own=40, anon=100)
+        task.set(own=40, anon=100, environment={"SLURM_JOB_NAME": "fold"})
         page = staged.page()
     told = [page.info("5")[label] for label in ("source", "user", "uid", "name")]
     assert told == ["processes", "bob", str(BOB), "fold"]
@@ -99,8 +63,7 @@ def test_an_unseen_daemon_stays_where_only_slurm_starts_processes(
 
 
 def test_a_title_makes_no_slurmstepd(node, kernel, staged):
-    impostor = kernel.init.fork(1 << 24, setsid=True)
-    write(node.rootfs / f"proc/{impostor.pid}/cmdline", "slurmstepd: [5.0]\0")
+    impostor = kernel.init.fork(1 << 24, setsid=True, title="slurmstepd: [5.0]")
     impostor.fork(1 << 25, uid=BOB)
     with step(node, kernel, 0):
         assert staged.processes("5") == 1

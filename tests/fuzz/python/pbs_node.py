@@ -8,7 +8,7 @@ from jobmeter.model.node import Node
 from jobmeter.schedulers.node_side import Sighting
 from jobmeter.schedulers.pbs import attributes, job_file, tasks
 from jobmeter.schedulers.pbs.node import PbsNodeSide
-from tests.support.made_up_node import pbs_job_file
+from tests.support.fake_node.pbs import pbs_job_file
 
 _ATTRIBUTES = {
     "Job_Name": "job",

@@ -10,7 +10,7 @@ from jobmeter.model.node import Node
 from jobmeter.schedulers.gridengine import active_job, places
 from jobmeter.schedulers.pbs import tasks
 from tests.fuzz.python import gridengine_node
-from tests.support.made_up_node import write
+from tests.support.fake_node import write
 
 SEEDS = [
     *gridengine_node.SEEDS[:5],

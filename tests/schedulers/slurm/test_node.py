@@ -1,16 +1,13 @@
 """Slurm's layouts, its order of events, and what a job's owner may not decide."""
 
 import os
-import socket
-import struct
-import threading
 import time
 
 import pytest
 
 from jobmeter.schedulers.slurm.node import SlurmNodeSide
-from tests.support.made_up_node import MIB, SCOPE, MadeUpNode, write
-from tests.support.pages import read_once
+from tests.support.fake_node import MIB, FakeNode, write
+from tests.support.fake_node.slurm import SCOPE
 
 SLUID = "s5K1KKYAYG5D00"
 
@@ -27,7 +24,7 @@ SLUID = "s5K1KKYAYG5D00"
     ],
 )
 def test_every_layout_is_found_at_start_and_when_it_appears(tmp_path, start, version, parents):
-    node = MadeUpNode(tmp_path, version)
+    node = FakeNode(tmp_path, version)
     early = start(node)
     for jobid, parent in enumerate(parents, 1):
         node.cgroup(f"{parent}/job_{jobid}", cpu=jobid)
@@ -38,7 +35,7 @@ def test_every_layout_is_found_at_start_and_when_it_appears(tmp_path, start, ver
 
 def sluid_job(node, sluid, pid, title, uid=0, leaf="slurm", **figures):
     job = node.cgroup(f"{SCOPE}/{sluid}", **figures)
-    node.process(pid, uid, title)
+    node.process(pid, uid=uid, title=title)
     write(job.directory() / f"step_batch/{leaf}/cgroup.procs", f"{pid}\n")
     return job
 
@@ -51,7 +48,7 @@ def test_a_sluid_is_resolved_once_its_stepd_has_a_title(v2, start):
     agent.wait(0.1)
     job.set(memory=MIB)
     assert agent.page().jobids() == []
-    v2.process(50, 0, "slurmstepd: [2014.batch stepmgr]")
+    v2.kernel.processes[50].set(title="slurmstepd: [2014.batch stepmgr]")
     agent.wait(0.5)
     assert agent.page().job(2014, "memory_window_max_bytes") == 80 * MIB
 
@@ -74,17 +71,23 @@ def test_a_new_sluid_is_a_new_run_even_without_the_hook(v2, start):
 def test_a_job_is_known_from_its_prolog_to_its_epilog(node, start):
     agent = start(node)
     now = int(agent.time())
-    times = {"START_TIME": now, "END_TIME": now + 600}
-    node.prolog(1, ACCOUNT="physics", PARTITION="batch", CPUS_PER_NODE=4, **times)
+    times = {"SLURM_JOB_START_TIME": now, "SLURM_JOB_END_TIME": now + 600}
+    node.slurm.prolog(
+        1,
+        SLURM_JOB_ACCOUNT="physics",
+        SLURM_JOB_PARTITION="batch",
+        SLURM_JOB_CPUS_PER_NODE=4,
+        **times,
+    )
     page = agent.page()
     assert page.info(1).items() >= {"run": "1", "user": "alice", "account": "physics"}.items()
     assert [page.job(1, name) for name in ("running", "cpus", "time_limit_seconds")] == [1, 4, 600]
     assert page.job(1, "cpu_usage_seconds_total") is None
-    job = node.slurm_cgroup(1, cpu=2)
+    job = node.slurm.cgroup(1, cpu=2)
     agent.wait(0.1)
     job.remove()
     assert agent.page().job(1, "running") == 1
-    node.epilog(1, EXIT_CODE2="0:9")
+    node.slurm.epilog(1, SLURM_JOB_EXIT_CODE2="0:9")
     page = agent.page()
     names = ("running", "exit_code", "cpu_usage_seconds_total")
     assert [page.job(1, name, run=1) for name in names] == [0, 137, 2]
@@ -92,9 +95,9 @@ def test_a_job_is_known_from_its_prolog_to_its_epilog(node, start):
 
 def test_totals_carry_over_steps_further_apart_than_the_linger(node, start):
     agent = start(node)
-    node.prolog(1)
+    node.slurm.prolog(1)
     for step in range(3):
-        job = node.slurm_cgroup(1, step, memory=(30 - step) * MIB)
+        job = node.slurm.cgroup(1, step, memory=(30 - step) * MIB)
         agent.wait(0.1)
         job.set(cpu=5, oom_kills=1)
         agent.page()
@@ -108,7 +111,7 @@ def test_totals_carry_over_steps_further_apart_than_the_linger(node, start):
 def test_without_the_hook_a_later_step_continues_a_lingering_job(node, start):
     agent = start(node)
     for step in range(2):
-        job = node.slurm_cgroup(1, step, cpu=5)
+        job = node.slurm.cgroup(1, step, cpu=5)
         agent.wait(0.2)
         job.remove()
         agent.skip(10)
@@ -118,13 +121,13 @@ def test_without_the_hook_a_later_step_continues_a_lingering_job(node, start):
 def test_a_requeue_is_a_new_run(node, start):
     agent = start(node)
     for restarts in range(2):
-        node.prolog(1, RESTART_COUNT=restarts)
+        node.slurm.prolog(1, SLURM_JOB_RESTART_COUNT=restarts)
         agent.wait(0.1)
-        job = node.slurm_cgroup(1, cpu=10 - restarts)
+        job = node.slurm.cgroup(1, cpu=10 - restarts)
         agent.wait(0.1)
         if not restarts:
             job.remove()
-            node.epilog(1, EXIT_CODE=256)
+            node.slurm.epilog(1, SLURM_JOB_EXIT_CODE=256)
             agent.wait(0.1)
     page = agent.page()
     names = ("running", "cpu_usage_seconds_total", "exit_code")
@@ -133,36 +136,36 @@ def test_a_requeue_is_a_new_run(node, start):
 
 
 def test_a_requeue_that_the_agent_sees_all_at_once_is_two_runs(node, start):
-    node.prolog(1)
-    job = node.slurm_cgroup(1, cpu=10)
+    node.slurm.prolog(1)
+    job = node.slurm.cgroup(1, cpu=10)
     agent = start(node)
     job.remove()
-    node.epilog(1)
-    node.prolog(1, RESTART_COUNT=1)
-    node.slurm_cgroup(1, cpu=1)
+    node.slurm.epilog(1)
+    node.slurm.prolog(1, SLURM_JOB_RESTART_COUNT=1)
+    node.slurm.cgroup(1, cpu=1)
     page = agent.page()
     assert [page.job(1, "cpu_usage_seconds_total", run=run) for run in (1, 2)] == [10, 1]
     assert [page.job(1, "running", run=run) for run in (1, 2)] == [0, 1]
 
 
 def test_without_a_run_a_requeue_replaces_the_run_that_lingers(node, start):
-    job = node.slurm_cgroup(1, cpu=10)
+    job = node.slurm.cgroup(1, cpu=10)
     agent = start(node)
     job.remove()
     agent.wait(1)
-    node.slurm_cgroup(1, cpu=1)
+    node.slurm.cgroup(1, cpu=1)
     page = agent.page()
     assert (page.job(1, "running"), page.job(1, "cpu_usage_seconds_total")) == (1, 1)
 
 
 def test_a_later_cgroup_never_inherits_a_closed_hook_file(node, start):
-    node.prolog(1, ACCOUNT="first")
-    job = node.slurm_cgroup(1, cpu=10)
+    node.slurm.prolog(1, SLURM_JOB_ACCOUNT="first")
+    job = node.slurm.cgroup(1, cpu=10)
     agent = start(node)
     job.remove()
-    node.epilog(1, EXIT_CODE2="3:0")
+    node.slurm.epilog(1, SLURM_JOB_EXIT_CODE2="3:0")
     agent.wait(0.1)
-    node.slurm_cgroup(1, cpu=1)
+    node.slurm.cgroup(1, cpu=1)
     page = agent.page()
     (later,) = (s for s in page.find("hpc_job_info") if "run" not in s.labels)
     assert "account" not in later.labels
@@ -174,10 +177,10 @@ def test_a_later_cgroup_never_inherits_a_closed_hook_file(node, start):
 def test_where_no_epilog_comes_a_hook_file_expires(v2, start, limit, expiry):
     agent = start(v2, linger=1e6)
     now = int(agent.time())
-    times = {"START_TIME": now, "END_TIME": now + limit} if limit else {}
+    times = {"SLURM_JOB_START_TIME": now, "SLURM_JOB_END_TIME": now + limit} if limit else {}
     for jobid in (1, 2):
-        v2.prolog(jobid, ACCOUNT="physics", **times)
-    v2.slurm_cgroup(2)
+        v2.slurm.prolog(jobid, SLURM_JOB_ACCOUNT="physics", **times)
+    v2.slurm.cgroup(2)
     agent.skip(expiry - 30)
     assert agent.page().job(1, "running") == 1
     agent.skip(60)
@@ -188,9 +191,9 @@ def test_where_no_epilog_comes_a_hook_file_expires(v2, start, limit, expiry):
 
 def test_a_late_prolog_changes_no_series_labels(v2, start):
     agent = start(v2)
-    v2.slurm_cgroup(1)
+    v2.slurm.cgroup(1)
     agent.page()
-    v2.prolog(1, ACCOUNT="physics")
+    v2.slurm.prolog(1, SLURM_JOB_ACCOUNT="physics")
     page = agent.page()
     assert page.info(1)["account"] == "physics"
     assert not page.find("hpc_job_running", run=1)
@@ -198,24 +201,10 @@ def test_a_late_prolog_changes_no_series_labels(v2, start):
 
 @pytest.mark.parametrize("version", ["v1", "v2"])
 def test_an_idle_allocation_is_a_job_and_its_stepd_tells_its_owner(tmp_path, version, start):
-    node = MadeUpNode(tmp_path / ("longer than a socket's address" * 4), version)
+    node = FakeNode(tmp_path / ("longer than a socket's address" * 4), version)
     node.cgroup(f"{SCOPE}/job_1", pids=[])
-    path = node.step_socket(1, "extern")
-    path.unlink()
-    directory = os.open(path.parent, os.O_PATH)
-    with socket.socket(socket.AF_UNIX) as stepd:
-        stepd.bind(f"/proc/self/fd/{directory}/{path.name}")
-        stepd.listen()
-
-        def answer():
-            with stepd.accept()[0] as client:
-                for reply in (0x2D00, 1001):
-                    client.recv(4)
-                    client.sendall(struct.pack("i", reply))
-
-        threading.Thread(target=answer, daemon=True).start()
+    with node.slurm.stepd(1, "extern", 1001):
         page = start(node).page()
-    os.close(directory)
     assert (page.info(1)["user"], page.job(1, "running")) == ("bob", 1)
 
 
@@ -233,28 +222,28 @@ FORGED = {
 
 
 def test_an_environment_supplies_only_the_name_and_array_ids(node):
-    node.task(node.slurm_cgroup(1), 50, **FORGED)
-    node.task(node.slurm_cgroup(2), 51, **FORGED)
-    page = read_once(node.rootfs)
+    node.slurm.task(node.slurm.cgroup(1), 50, **FORGED)
+    node.slurm.task(node.slurm.cgroup(2), 51, **FORGED)
+    page = node.page()
     assert page.jobids() == ["1", "2"]
     told = {"user": "alice", "uid": "1000", "name": "mine", "array_id": "2", "array_index": "0"}
     assert page.info(1) == {"jobid": "1", "scheduler": "slurm", "source": "cgroup", **told}
-    trusting = read_once(node.rootfs, "--slurm.trust-environment")
+    trusting = node.page("--slurm.trust-environment")
     assert trusting.info(1).items() >= {**told, "account": "theirs", "run": "5"}.items()
     assert "hunter2" not in page.text + trusting.text
 
 
 def test_the_hook_outranks_a_trusted_environment(v2):
-    v2.task(v2.slurm_cgroup(1), 50, **FORGED)
-    v2.prolog(1, ACCOUNT="physics")
-    info = read_once(v2.rootfs, "--slurm.trust-environment").info(1)
+    v2.slurm.task(v2.slurm.cgroup(1), 50, **FORGED)
+    v2.slurm.prolog(1, SLURM_JOB_ACCOUNT="physics")
+    info = v2.page("--slurm.trust-environment").info(1)
     assert (info["account"], info["run"]) == ("physics", "1")
 
 
 def test_a_hook_directory_that_others_can_write_is_ignored(v2, start):
-    v2.slurm_cgroup(1)
-    v2.prolog(1, ACCOUNT="physics")
-    v2.prolog(2)
+    v2.slurm.cgroup(1)
+    v2.slurm.prolog(1, SLURM_JOB_ACCOUNT="physics")
+    v2.slurm.prolog(2)
     (v2.rootfs / "run/jobmeter/slurm").chmod(0o1777)
     page = start(v2).page()
     assert page.jobids() == ["1"]
@@ -263,7 +252,7 @@ def test_a_hook_directory_that_others_can_write_is_ignored(v2, start):
 
 
 def test_a_cgroup_made_inside_a_job_is_no_job(v2, start):
-    job = v2.slurm_cgroup(1)
+    job = v2.slurm.cgroup(1)
     agent = start(v2, steps=True)
     v2.cgroup(f"{job.path}/step_batch/user/slurmstepd.scope/job_2")
     agent.skip(61)
@@ -278,7 +267,7 @@ def test_a_tree_delegated_to_a_user_holds_no_job(v2, start):
 
 
 def test_steps_linger_like_jobs(node, start):
-    job = node.slurm_cgroup(1)
+    job = node.slurm.cgroup(1)
     agent = start(node, steps=True)
     step = node.cgroup(f"{job.path}/step_0", cpu=2)
     assert agent.page().value("hpc_step_running", jobid=1, step=0) == 1
@@ -296,7 +285,7 @@ def test_steps_linger_like_jobs(node, start):
 )
 def test_a_node_takes_its_own_share_of_the_cpus(v2, start, counts, nodes, cpus):
     lines = f"SLURM_JOB_UID=1\nSLURM_JOB_CPUS_PER_NODE={counts}\nSLURM_JOB_NODELIST={nodes}\n"
-    write(v2.rootfs / "run/jobmeter/slurm/1", f"{lines}SLURMD_NODENAME=node1\n")
+    v2.write("run/jobmeter/slurm/1", f"{lines}SLURMD_NODENAME=node1\n")
     assert start(v2).page().job(1, "cpus") == cpus
 
 
@@ -313,38 +302,38 @@ def test_a_node_takes_its_own_share_of_the_cpus(v2, start, counts, nodes, cpus):
     ],
 )
 def test_slurm_conf_is_read_as_people_write_it(v2, start, text):
-    write(v2.rootfs / "etc/slurm/slurm.conf", text)
-    write(v2.rootfs / "etc/slurm/more.conf", "ClusterName=lab\nSlurmdSpoolDir=/srv/spool\n")
-    v2.slurm_spool = v2.rootfs / "srv/spool"
-    v2.step_socket(4)
+    v2.write("etc/slurm/slurm.conf", text)
+    v2.write("etc/slurm/more.conf", "ClusterName=lab\nSlurmdSpoolDir=/srv/spool\n")
+    v2.slurm.spool = v2.rootfs / "srv/spool"
+    v2.slurm.step_socket(4)
     page = start(v2).page()
     assert (page.jobids(), page.errors()) == (["4"], {})
     assert page.value("jobmeter_node_info", node="node1", cluster="lab") == 1
 
 
 def test_only_this_clusters_file_is_included(v2, start):
-    write(v2.rootfs / "etc/slurm/slurm.conf", "ClusterName=lab\nInclude %c.conf\n")
-    write(v2.rootfs / "etc/slurm/lab.conf", "SlurmdSpoolDir=/srv/spool\n")
-    write(v2.rootfs / "etc/slurm/other.conf", "SlurmdSpoolDir=/elsewhere\n")
-    v2.slurm_spool = v2.rootfs / "srv/spool"
-    v2.step_socket(4)
+    v2.write("etc/slurm/slurm.conf", "ClusterName=lab\nInclude %c.conf\n")
+    v2.write("etc/slurm/lab.conf", "SlurmdSpoolDir=/srv/spool\n")
+    v2.write("etc/slurm/other.conf", "SlurmdSpoolDir=/elsewhere\n")
+    v2.slurm.spool = v2.rootfs / "srv/spool"
+    v2.slurm.step_socket(4)
     assert start(v2).page().jobids() == ["4"]
 
 
 def test_the_epilog_ends_a_job_whose_killed_step_left_its_socket(node, start):
-    node.prolog(4)
-    job = node.slurm_cgroup(4)
-    os.utime(node.step_socket(4), (0, time.time() - 1))
+    node.slurm.prolog(4)
+    job = node.slurm.cgroup(4)
+    os.utime(node.slurm.step_socket(4), (0, time.time() - 1))
     agent = start(node)
     job.remove()
-    node.epilog(4, EXIT_CODE2="0:9")
+    node.slurm.epilog(4, SLURM_JOB_EXIT_CODE2="0:9")
     page = agent.page()
     assert (page.job(4, "running"), page.job(4, "exit_code")) == (0, 137)
 
 
 def test_the_scripts_owner_is_the_user_where_nothing_else_tells(v2, start):
-    v2.slurm_cgroup(4)
-    write(script := v2.slurm_spool / "job00004/slurm_script", "")
+    v2.slurm.cgroup(4)
+    write(script := v2.slurm.spool / "job00004/slurm_script", "")
     if os.geteuid():
         pytest.skip("the script's directory must be root's")
     os.chown(script, 1001, 1001)
@@ -352,23 +341,23 @@ def test_the_scripts_owner_is_the_user_where_nothing_else_tells(v2, start):
 
 
 def test_an_absolute_link_stays_under_the_rootfs(v2, start):
-    write(v2.rootfs / "srv/spool/conf-cache/slurm.conf", "SlurmdSpoolDir=/srv/spool\n")
+    v2.write("srv/spool/conf-cache/slurm.conf", "SlurmdSpoolDir=/srv/spool\n")
     (v2.rootfs / "run/slurm").mkdir(parents=True)
     (v2.rootfs / "run/slurm/conf").symlink_to("/srv/spool/conf-cache")
-    v2.slurm_spool = v2.rootfs / "srv/spool"
-    v2.step_socket(4)
+    v2.slurm.spool = v2.rootfs / "srv/spool"
+    v2.slurm.step_socket(4)
     assert start(v2).page().jobids() == ["4"]
 
 
 def test_an_old_allocation_is_searched_for_a_name_again_only_once_it_changes(
     v1, start, monkeypatch
 ):
-    job = v1.slurm_cgroup(4, step="extern")
+    job = v1.slurm.cgroup(4, step="extern")
     agent = start(v1)
     with monkeypatch.context() as patched:
         patched.setattr(SlurmNodeSide, "inspect", lambda *_: 1 / 0)
         agent.skip(1000)
     assert agent.page().errors() == {}
-    v1.task(job, 200, step="0", SLURM_JOB_NAME="late")
+    v1.slurm.task(job, 200, step="0", SLURM_JOB_NAME="late")
     agent.skip(31)
     assert agent.page().info(4)["name"] == "late"

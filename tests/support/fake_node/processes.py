@@ -1,14 +1,12 @@
-"""A /proc of plain files that keeps the kernel's books, and a Grid Engine spool beside it."""
+"""A /proc of plain files, in which processes fork, work and exit as under the kernel."""
 
 import os
-import shutil
 import time
 
-from tests.support.made_up_node import write
+from tests.support.fake_node.files import write
 
 ALICE, BOB = 1000, 1001
 TICKS = os.sysconf("SC_CLK_TCK")
-SPOOL = "var/spool/gridengine/execd/node1"
 
 
 class Process:
@@ -19,6 +17,7 @@ class Process:
         self.start = kernel.tick()
         self.name, self.own, self.reaped, self.anon, self.shmem = "sh", 0, 0, 0, 0
         self.uid, self.groups, self.session, self.cgroup = 0, (), pid, "/init.scope"
+        self.title, self.environment = "sh", {}
         for trait in ("uid", "groups", "session", "cgroup") if parent else ():
             setattr(self, trait, getattr(parent, trait))
         kernel.processes[pid] = self
@@ -39,6 +38,9 @@ class Process:
         numbers = " ".join(map(str, fields.values()))
         write(directory / "stat", f"{self.pid} ({self.name}) S {numbers}\n")
         write(directory / "cgroup", f"0::{self.cgroup}\n")
+        write(directory / "cmdline", f"{self.title}\0")
+        variables = "".join(f"{name}={value}\0" for name, value in self.environment.items())
+        write(directory / "environ", os.fsencode(variables))
         write(
             directory / "status",
             f"Name:\tsh\nUid:\t{self.uid}\t0\t0\t0\nGroups:\t{' '.join(map(str, self.groups))} \n"
@@ -88,38 +90,3 @@ class Kernel:
     def next_pid(self):
         self._pid += 1
         return self._pid
-
-
-class GridEngineJob:
-    """With text files alone, as where the packed copy of the job cannot be read."""
-
-    def __init__(self, rootfs, name, **settings):
-        self.directory = rootfs / SPOOL / "active_jobs" / name
-        self.settings = {
-            "add_grp_id": 65400,
-            "h_vmem": "INFINITY",
-            "job_owner": "alice",
-            "host_slots": 1,
-            "queue": "all.q",
-            "job_name": "job",
-            "ja_task_id": 0,
-            "account": "sge",
-            "acct_project": "none",
-            **settings,
-            "default_domain": "none",
-        }
-        write(self.directory / "environment", f"RESTARTED={settings.get('restarted', 0)}\n")
-        write(self.directory / "config", "".join(f"{k}={v}\n" for k, v in self.settings.items()))
-
-    def begin(self, kernel, uid=ALICE):
-        """Returns the job's first process."""
-        self.shepherd = kernel.init.fork(setsid=True, cgroup="/system.slice/execd.service")
-        write(self.directory / "pid", f"{self.shepherd.pid}\n")
-        return self.shepherd.fork(setsid=True, uid=uid, groups=(uid, self.settings["add_grp_id"]))
-
-    def finish(self, exit_status=0, user=0, system=0):
-        text = f"exit_status={exit_status}\nru_utime={user:f}\nru_stime={system:f}\nru_nivcsw=0\n"
-        write(self.directory / "usage", text)
-
-    def remove(self):
-        shutil.rmtree(self.directory)
