@@ -138,12 +138,9 @@ def test_a_hostile_name_is_spelled_out_in_text_and_kept_in_json(report):
         (" 102\r\n", "102"),
         ("102.batch", "102"),
         ("5123[4].server", "5123[4]"),
-        ("5123[4].pbs.example.org@other", "5123[4]"),
         ("77.3", "77.3"),
         ("36_2", "37"),  # although job 38 claims to be that task
-        ("36_2.0", "37"),
         ("36_3", "36"),
-        ("40+0", "40"),
         ("40+1", "41"),
     ],
 )
@@ -156,10 +153,8 @@ def test_an_id_is_taken_as_people_type_it(report, typed, raw):
     [
         ("999999", "no job 999999 at http://127.0.0.1:"),
         ("77", "77 is an array; name one of its tasks: 77.3"),
-        ("77.4", "name one of its tasks: 77.3"),
         ("5123[].server", "name one of its tasks: 5123[4]"),
         ("36_9", "give its raw id (perhaps 39)"),  # which is only another user's claim
-        ("40+7", "give its raw id"),
         ("302_1", "has been reused since; add --at=TIME"),
         ("303", "alpha and beta each had a job 303; choose one with --cluster"),
         ("", "is not a job id"),

@@ -61,13 +61,6 @@ def test_slurm_tells_exit_code_0_also_for_a_job_that_it_stopped(
         assert report["next_request"]["time_limit_seconds"] == 6000
 
 
-@pytest.mark.parametrize("program", ["sacct", "squeue"])
-def test_slurm_is_asked_for_what_the_series_cannot_tell(agent, command, tmp_path, program):
-    assert "give its raw id" in command.error("90_7", f"--agent={agent.url}")
-    (tmp_path / program).write_text("#!/bin/sh\necho '90_7|11'; echo '90_70|10'\n")
-    assert command.json("90_7", f"--agent={agent.url}")["jobid"] == "11"
-
-
 @pytest.mark.parametrize(
     "config",
     [

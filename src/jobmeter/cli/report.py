@@ -15,7 +15,7 @@ from jobmeter.views.report.as_json import as_json
 from jobmeter.views.report.as_text import as_text
 from jobmeter.views.report.from_agent import AgentSource
 from jobmeter.views.report.from_prometheus import PrometheusSource
-from jobmeter.views.report.ids import ReportSource, find
+from jobmeter.views.report.ids import ReportSource, find, id_examples
 from jobmeter.views.report.promql import PrometheusApi
 
 _SERVER_VARIABLE = "JOBMETER_PROMETHEUS"
@@ -32,7 +32,7 @@ def _moment(text: str) -> float:
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("job", metavar="JOB", help="as you type it: 123, 123.server, 123[4], 36_2 or 123+0")
+    add("job", metavar="JOB", help=f"the job's id, such as {', '.join(id_examples())}")
     source = parser.add_mutually_exclusive_group().add_argument
     source("--prometheus", metavar="URL", help=f"the server to ask (default: ${_SERVER_VARIABLE})")
     source("--agent", metavar="URL", help="ask one node's agent, while the job runs or lingers")

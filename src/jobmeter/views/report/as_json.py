@@ -6,7 +6,6 @@ from typing import Any
 
 from jobmeter.views.node_usage import NodeUsage
 from jobmeter.views.report.advice import advise
-from jobmeter.views.report.directives import directives
 from jobmeter.views.report.findings import examine
 from jobmeter.views.report.job import ReportedJob, Run
 
@@ -24,7 +23,7 @@ def as_json(job: ReportedJob) -> str:
             memory_bytes_per_node=request.memory,
             memory_need_known=request.memory_need_known,
             time_limit_seconds=request.seconds,
-            directives=directives(request, job.labels.get("scheduler", "")),
+            directives=list(job.runs[-1].submit_side.directives(request)),
             reasons=request.reasons,
         ),
         notes=job.notes,

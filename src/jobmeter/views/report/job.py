@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass, field
 
+from jobmeter.schedulers.submit_side import SubmitSide
 from jobmeter.views.node_usage import GpuSummary, NodeUsage, highest, known, mean, ratio, total
+from jobmeter.views.report.submit_sides import submit_side
 
 
 @dataclass
@@ -16,6 +18,10 @@ class Run:
     @property
     def labels(self) -> dict[str, str]:
         return {key: value for usage in self.usages for key, value in usage.labels.items()}
+
+    @property
+    def submit_side(self) -> SubmitSide:
+        return submit_side(self.labels.get("scheduler", ""))
 
     @property
     def start(self) -> float:
@@ -47,7 +53,7 @@ class Run:
 
     @property
     def timed_out(self) -> bool:
-        """Exit code 0 is no proof against it: that is what Slurm tells a node after a time-out."""
+        """Whether it ended at its time limit. A node may be told exit code 0 even then."""
         enough = 1 if self.exit_code == 0 else 0.99
         return (self.time_efficiency or 0) >= enough and not self.running
 
@@ -75,8 +81,8 @@ class Run:
             return "out of memory"
         if self.timed_out:
             return "out of time"
-        if self.exit_code == 0 and self.labels.get("scheduler") == "slurm":
-            return "ended"  # a cancelled or requeued job has 0 too
+        if self.exit_code == 0 and not self.submit_side.exit_zero_is_success:
+            return "ended"
         return {None: "ended", 0: "completed"}.get(self.exit_code, "failed")
 
     @property

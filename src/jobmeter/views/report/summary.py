@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from jobmeter.views import formatting
 from jobmeter.views.gauges import Gauge
 from jobmeter.views.report.advice import advise
-from jobmeter.views.report.directives import directives
 from jobmeter.views.report.findings import SHORTEST_JUDGED, RunFinding, examine
 from jobmeter.views.report.job import ReportedJob, Run
 
@@ -37,7 +36,7 @@ def summarize(job: ReportedJob) -> Summary:
         gauges=_gauges(run),
         findings=[*own, *_earlier(job)],
         all_clear=_all_clear(run),
-        directives=directives(request, labels.get("scheduler", "")),
+        directives=list(run.submit_side.directives(request)),
         reasons=request.reasons,
         nodes=_nodes(run),
         runs=_runs(job) if len(job.runs) > 1 else [],
