@@ -1,7 +1,6 @@
 """The HTTP server with routes that misbehave on request. Prints its URL."""
 
 import argparse
-import gzip
 import json
 import sys
 import time
@@ -27,7 +26,6 @@ def limit(request):
 
 ROUTES = {
     "/metrics": lambda request: Response(PAGE, METRICS_TYPE),
-    "/packed": lambda request: Response(gzip.compress(PAGE), gzipped=True),
     "/huge": lambda request: Response(bytes(32 * 2**20)),
     "/query": lambda request: Response(json.dumps(request.query).encode()),
     "/modules": lambda request: Response(" ".join(sys.modules).encode()),

@@ -107,13 +107,12 @@ def test_gzip_negotiation(header, accepted):
     assert accepts_gzip(header) == accepted
 
 
-def test_the_client_decides_on_gzip_whatever_the_handler_did(serve):
+def test_the_client_decides_on_gzip(serve):
     server = serve()
-    for path in ("/metrics", "/packed"):
-        packed = server.get(path, {"Accept-Encoding": "gzip"})
-        assert (packed.headers["Content-Encoding"], gzip.decompress(packed.body)) == ("gzip", PAGE)
-        plain = server.get(path)
-        assert (plain.headers["Content-Encoding"], plain.body) == (None, PAGE)
+    packed = server.get("/metrics", {"Accept-Encoding": "gzip"})
+    assert (packed.headers["Content-Encoding"], gzip.decompress(packed.body)) == ("gzip", PAGE)
+    plain = server.get("/metrics")
+    assert (plain.headers["Content-Encoding"], plain.body) == (None, PAGE)
 
 
 def test_slow_clients_are_closed_and_an_idle_one_is_not(serve):

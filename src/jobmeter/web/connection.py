@@ -113,8 +113,6 @@ class Connection(threading.Thread):
             "Vary": "Accept-Encoding",
             **response.headers,
         }
-        if response.gzipped:
-            headers["Content-Encoding"] = "gzip"
         if closing:
             headers["Connection"] = "close"
         status = HTTPStatus(response.status)

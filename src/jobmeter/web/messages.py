@@ -10,7 +10,6 @@ METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 class Request:
     path: str
     query: Mapping[str, str]
-    accepts_gzip: bool = False
 
 
 @dataclass(frozen=True)
@@ -19,7 +18,6 @@ class Response:
     content_type: str = "text/plain; charset=utf-8"
     status: int = 200
     headers: Mapping[str, str] = field(default_factory=dict)
-    gzipped: bool = False  # the handler has packed the body itself
 
 
 Handler = Callable[[Request], Response]

@@ -52,16 +52,13 @@ class Router:
             url = urlsplit(f"//host{target}" if target.startswith("/") else target)
         except ValueError as error:
             return Response(f"bad request: {error}\n".encode(), status=400)
-        gzip = accepts_gzip(_header(incoming, b"accept-encoding"))
-        request = Request(url.path or "/", dict(parse_qsl(url.query, keep_blank_values=True)), gzip)
+        request = Request(url.path or "/", dict(parse_qsl(url.query, keep_blank_values=True)))
         response = self._routes.get(request.path, self._fallback)(request)
-        if gzip == response.gzipped:
+        if not accepts_gzip(_header(incoming, b"accept-encoding")):
             return response
-        if gzip:
-            body = isal_zlib.compress(response.body, 1, _GZIP_WINDOW)
-        else:
-            body = isal_zlib.decompress(response.body, _GZIP_WINDOW)
-        return replace(response, body=body, gzipped=gzip)
+        body = isal_zlib.compress(response.body, 1, _GZIP_WINDOW)
+        headers = {**response.headers, "Content-Encoding": "gzip"}
+        return replace(response, body=body, headers=headers)
 
 
 def accepts_gzip(accept_encoding: str) -> bool:

@@ -1,6 +1,5 @@
 """What the HTTP server reads: its configuration file, and whatever a client sends."""
 
-import gzip
 import io
 import os
 import re
@@ -24,7 +23,7 @@ SEEDS = [
     b"tls_server_config: {cert: a, key: b, client_ca: c, client_allowed_sans: [d],\n"
     b"  client_auth_type: RequireAndVerifyClientCert, cipher_suites: [TLS_AES_128_GCM_SHA256]}",
     b"GET /metrics?a=%5B&b HTTP/1.1\r\nHost: n\r\nAccept-Encoding: br, gzip;q=0.5\r\n\r\n"
-    b"GET http://n/packed HTTP/1.0\r\nAccept-Encoding: *;q=0\r\n\r\n",
+    b"GET http://n/metrics HTTP/1.0\r\nAccept-Encoding: *;q=0\r\n\r\n",
     b"GET /metrics HTTP/1.1\r\nHost: n\r\nAuthorization: Basic %s\r\n\r\n" % _LOGIN,
     b"HEAD /metrics HTTP/1.1\r\nHost: n\r\nTransfer-Encoding: chunked\r\n\r\n1\r\nx\r\n0\r\n\r\n",
     b"POST / HTTP/1.1\r\nHost: n\r\nUpgrade: h2c\r\nExpect: 100-continue\r\n\r\n",
@@ -32,7 +31,6 @@ SEEDS = [
 
 _ROUTES = {
     "/metrics": lambda request: Response(b"page"),
-    "/packed": lambda request: Response(gzip.compress(b"page"), gzipped=True),
 }
 
 
