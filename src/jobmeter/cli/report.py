@@ -34,17 +34,30 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("job", metavar="JOB", help=f"the job's id, such as {', '.join(id_examples())}")
     source = parser.add_mutually_exclusive_group().add_argument
-    source("--prometheus", metavar="URL", help=f"the server to ask (default: ${_SERVER_VARIABLE})")
-    source("--agent", metavar="URL", help="ask one node's agent, while the job runs or lingers")
+    source(
+        "--prometheus",
+        metavar="URL",
+        help=f"the Prometheus server to query (default: ${_SERVER_VARIABLE})",
+    )
+    source(
+        "--agent",
+        metavar="URL",
+        help="query one node's agent, for a job that is running or has just ended",
+    )
     client.add_flags(parser)
     form = parser.add_mutually_exclusive_group().add_argument
     form("--json", action="store_true", help="print JSON")
     form("--html", action="store_true", help="print one self-contained page with plots")
-    add("--cluster", metavar="NAME", help="where one Prometheus holds several clusters")
-    add("--at", type=_moment, metavar="TIME", help="report as of then, for an id that was reused")
+    add("--cluster", metavar="NAME", help="the job's cluster, where one Prometheus holds several")
+    add(
+        "--at",
+        type=_moment,
+        metavar="TIME",
+        help="report as of this time, for an id that was reused",
+    )
     for flag, parse, default, text in (
         ("--lookback", positive_duration, "400d", "how far back to search"),
-        ("--timeout", timeout, "60s", "how long to wait for each answer"),
+        ("--timeout", timeout, "60s", "how long to wait for each query"),
     ):
         text += f" (default: {default})"
         add(flag, type=parse, default=default, metavar="TIME", help=text)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 @dataclass
 class ResourceRequest:
-    """Amounts are for each node. None is unknown, and is left as it was."""
+    """The advised resources, for each node. None is unknown, and is left as it was."""
 
     nodes: int
     cpus: int | None

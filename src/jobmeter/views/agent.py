@@ -20,7 +20,7 @@ class RemoteAgent:
 
     @cached_property
     def node(self) -> str:
-        """What it calls its node, which a URL through a tunnel or a proxy does not tell."""
+        """The name of the agent's node. The URL may name a tunnel or a proxy instead."""
         with contextlib.suppress(UserError, ValueError, LookupError):
             if line := _NODE_INFO.search(self._client.fetch("/metrics")):
                 (family,) = text_string_to_metric_families(line[0].decode())
@@ -28,6 +28,7 @@ class RemoteAgent:
         return self._client.host  # as under --web.disable-exporter-metrics
 
     def usages(self) -> list[NodeUsage]:
+        """Fetches the runs on its node, live and lingering."""
         jobs = self._client.get("/api/v1/jobs")
         if not (isinstance(jobs, list) and all(isinstance(j, dict) and "jobid" in j for j in jobs)):
             raise UserError(f"{self._client.url} is not a jobmeter agent")

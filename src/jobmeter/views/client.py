@@ -1,4 +1,4 @@
-"""Asks Prometheus or an agent, with TLS and passwords. Every failure is one line."""
+"""An HTTP client for Prometheus or an agent. Every failure is a `UserError` of one line."""
 
 import argparse
 import base64
@@ -70,7 +70,7 @@ class Client:
             with self._opener.open(request, timeout=self._timeout) as response:
                 body: bytes = response.read()
         except urllib.error.HTTPError as error:
-            raise UserError(f"{self.url}{path}: {_refusal(error)}") from error
+            raise UserError(f"{self.url}{path}: {_describe_error(error)}") from error
         except (OSError, ValueError, http.client.HTTPException) as error:
             cause = error.reason if isinstance(error, urllib.error.URLError) else error
             reason = getattr(cause, "strerror", None) or str(cause)
@@ -78,7 +78,7 @@ class Client:
         return body
 
 
-def _refusal(error: urllib.error.HTTPError) -> str:
+def _describe_error(error: urllib.error.HTTPError) -> str:
     if error.code == 401:
         return "the password is missing or wrong (401); give it with --http.config.file"
     try:

@@ -9,7 +9,7 @@ _MOST_NAMES = 4
 
 
 def printable(text: str) -> str:
-    """Spell out whatever could steer a terminal or reorder a line."""
+    """Escapes control characters, and any others that could reorder a line."""
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 

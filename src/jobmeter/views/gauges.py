@@ -25,7 +25,7 @@ def node_summary(usages: Sequence[NodeUsage]) -> str:
 
 
 def node_gauges(usages: Sequence[NodeUsage]) -> list[Gauge]:
-    """A ratio counts only the jobs whose allocation is known."""
+    """The running jobs' CPU, memory and GPU use. A ratio counts only known allocations."""
     live = [usage for usage in usages if usage.running]
     cpu = [(usage.shown_cores, usage.cpus) for usage in live]
     memory = [(usage.shown_memory, usage.memory_allocated) for usage in live]

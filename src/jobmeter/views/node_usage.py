@@ -1,4 +1,4 @@
-"""One run of one job on one node: what every view is drawn from."""
+"""The figures that every view is drawn from, and arithmetic that skips unknown values."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -35,6 +35,8 @@ def mean(values: Iterable[float | None]) -> float | None:
 
 @dataclass
 class GpuSummary:
+    """What one run did with one of its GPUs."""
+
     name: str
     utilization: float | None = None  # the mean over the run; from an agent, the latest reading
     busiest: float | None = None  # the highest over the run, which an agent does not know
@@ -45,14 +47,14 @@ class GpuSummary:
 
 @dataclass(frozen=True)
 class Kill:
-    """When the first OOM kill fell, and the last calm reading of memory before it."""
+    """When the first OOM kill fell, and the memory held before the rise that led to it."""
 
     earliest: float
     latest: float
     memory_before: float | None
 
 
-def foot_of_climb(points: Timeline, top: int) -> int:
+def start_of_rise(points: Timeline, top: int) -> int:
     """The index at which an unbroken rise to `top` began."""
     while top and points[top - 1][1] < STILL_CLIMBING * points[top][1]:
         top -= 1
@@ -61,6 +63,8 @@ def foot_of_climb(points: Timeline, top: int) -> int:
 
 @dataclass(eq=False)
 class NodeUsage:
+    """What one run of a job was allocated on one node, and what it used there."""
+
     node: str
     seen: float  # when the figures were read
     labels: dict[str, str] = field(default_factory=dict)  # of `hpc_job_info`
@@ -155,7 +159,7 @@ class NodeUsage:
 
     @property
     def memory_peak(self) -> float | None:
-        """Page cache included."""
+        """The highest usage, page cache included."""
         return self.figures.get("memory_peak_bytes")
 
     @property
@@ -185,7 +189,7 @@ class NodeUsage:
 
 
 def from_json(job: Mapping[str, Any], node: str, now: float) -> NodeUsage:
-    """From an object of `/api/v1/jobs`."""
+    """Reads an object of `/api/v1/jobs`."""
     history = job.get("history", {})
     return NodeUsage(
         node=node,

@@ -69,7 +69,7 @@ class Connection(threading.Thread):
                 self._socket, server_side=True, do_handshake_on_connect=False
             )
         self._timed()
-        self._guard.shake_hands(secured, self._peer)
+        self._guard.handshake(secured, self._peer)
         return True
 
     def _exchange(self) -> bool:
@@ -126,7 +126,7 @@ class Connection(threading.Thread):
                     rest = rest[self._timed().send(rest) :]
 
     def _close(self) -> None:
-        # Closing over unread input sends a reset, which can cost the client our last words.
+        # Closing over unread input sends a reset, which can cost the client our last response.
         with suppress(OSError):
             self._socket.shutdown(socket.SHUT_WR)
             self._deadline = min(self._deadline, time.monotonic() + _CLOSING_SECONDS)

@@ -42,7 +42,7 @@ class Guard:
     def tls_context(self) -> ssl.SSLContext | None:
         return self._current().context
 
-    def shake_hands(self, client: ssl.SSLSocket, peer: str) -> None:
+    def handshake(self, client: ssl.SSLSocket, peer: str) -> None:
         try:
             client.do_handshake()
             settings = self._in_force.config.tls
@@ -85,7 +85,7 @@ class Guard:
             # A certificate and its key are not renewed in the same instant: the old pair serves.
             outdated = config != old.config
             self._in_force = replace(old, outdated=outdated)
-            outcome = "answering 500 until it is mended" if outdated else "keeping the old files"
+            outcome = "answering 500 until it is fixed" if outdated else "keeping the old files"
             if str(error) != self._failure:
                 log.error("%s: %s; %s", self._path, error, outcome)
             self._failure = str(error)

@@ -13,7 +13,10 @@ _BCRYPT_BYTES = 72  # htpasswd and Go read no more of a password
 
 
 class Passwords:
-    """bcrypt is slow on purpose, so it runs once for a password and on one core at a time."""
+    """Checks `Authorization` headers.
+
+    bcrypt is slow on purpose, so it runs once for a password and on one core at a time.
+    """
 
     def __init__(self, users: Mapping[str, str]) -> None:
         self._hashes = {name.encode(): hashed.encode() for name, hashed in users.items()}

@@ -31,7 +31,7 @@ Endpoint = tuple[str, int] | socket.socket  # an address, or a socket that liste
 
 
 class Server:
-    """Binds when made, so that a taken port is known before any other work starts."""
+    """Accepts connections. It binds when made, so that a taken port is known before other work."""
 
     def __init__(self, address: Endpoint | list[Endpoint], config_file: Path | None = None) -> None:
         self._guard = None
@@ -94,7 +94,7 @@ class Server:
             self._connections.append(connection)
 
     def _make_room(self) -> bool:
-        """At the limit, the client that has kept us waiting longest gives way to the new one."""
+        """Whether a new client fits. At the limit, drops the one that we have awaited longest."""
         self._connections = [each for each in self._connections if each.is_alive()]
         if len(self._connections) < MOST_CONNECTIONS:
             return True

@@ -93,7 +93,7 @@ def _choose_ciphers(context: ssl.SSLContext, names: Collection[str]) -> None:
 
 
 def _refuse_passphrase() -> NoReturn:
-    """OpenSSL would otherwise ask for it on the terminal."""
+    """Rejects an encrypted key, whose passphrase OpenSSL would ask for on the terminal."""
     raise UserError("the TLS key has a passphrase; `openssl pkey` writes it without")
 
 

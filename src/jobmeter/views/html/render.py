@@ -39,7 +39,7 @@ _TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.globals.update(
-    words=formatting,
+    formatting=formatting,
     version=__version__,
     policy=POLICY,
     style=Markup(_STYLE),

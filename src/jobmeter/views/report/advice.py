@@ -16,6 +16,7 @@ _LEAST_TIME = 600
 
 
 def advise(run: Run, findings: Sequence[RunFinding]) -> ResourceRequest:
+    """The request that would have suited this run."""
     codes = {finding.code for finding in findings}
     cpus, gpus = highest(u.cpus for u in run.usages), max(len(u.gpus) for u in run.usages)
     request = ResourceRequest(len(run.usages), None if cpus is None else int(cpus), gpus or None)

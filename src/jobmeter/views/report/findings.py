@@ -24,6 +24,8 @@ _GIB = 2**30
 
 @dataclass(frozen=True)
 class RunFinding:
+    """One thing that stands out in a run, with the figures that show it."""
+
     code: str
     severity: Literal["problem", "waste", "note"]
     headline: str
@@ -31,7 +33,7 @@ class RunFinding:
 
 
 def examine(run: Run) -> list[RunFinding]:
-    """The gravest first."""
+    """The findings about a run, the most severe first."""
     found = [*_ending(run), *_memory(run)]
     if run.elapsed >= SHORTEST_JUDGED:
         stalls = list(_stalls(run))
@@ -104,7 +106,7 @@ def _oom_kill(usage: NodeUsage, others: Sequence[NodeUsage]) -> RunFinding:
 
 
 def _rose_by_itself(usage: NodeUsage, before: float) -> bool:
-    """Where page cache made the peak, only the job's own memory can show a spike."""
+    """Whether the peak was a spike of the job's own memory, and not of page cache."""
     peak = usage.memory_peak or 0
     cache = usage.figures.get("memory_cache_bytes", 0)
     at_limit = peak >= _AT_LIMIT * (usage.memory_limit or float("inf"))
@@ -115,14 +117,14 @@ def _memory(run: Run) -> Iterator[RunFinding]:
     if run.oom_kills:
         return
     usage, fill = _worst(run, lambda usage: ratio(usage.memory_needed, usage.memory_limit))
-    greedy, use = _worst(run, lambda usage: usage.memory_efficiency)
+    fullest, use = _worst(run, lambda usage: usage.memory_efficiency)
     if use > ABOVE:
         yield RunFinding(
             "memory_above_request",
             "problem",
             "Used more memory than it requested",
-            f"It held {formatting.size(greedy.memory_needed)} on {greedy.node}, where it had "
-            f"requested {formatting.size(greedy.memory_allocated)}. Other jobs count on the rest.",
+            f"It held {formatting.size(fullest.memory_needed)} on {fullest.node}, where it had "
+            f"requested {formatting.size(fullest.memory_allocated)}. Other jobs count on the rest.",
         )
     elif fill >= 0.95:
         yield RunFinding(
@@ -144,14 +146,14 @@ def _memory(run: Run) -> Iterator[RunFinding]:
             "The rest was cached files, which the kernel drops when memory is needed.",
         )
     elif 0 < use < _LOW_MEMORY and run.finished_work and run.elapsed >= SHORTEST_JUDGED:
-        spare = (greedy.memory_allocated or 0) - (greedy.memory_needed or 0)
+        spare = (fullest.memory_allocated or 0) - (fullest.memory_needed or 0)
         if spare > _GIB:
             yield RunFinding(
                 "memory_unused",
                 "waste",
                 f"Used {formatting.percent(use)} of its memory",
-                f"It held at most {formatting.size(greedy.memory_needed)} of "
-                f"{formatting.size(greedy.memory_allocated)} on {greedy.node}.",
+                f"It held at most {formatting.size(fullest.memory_needed)} of "
+                f"{formatting.size(fullest.memory_allocated)} on {fullest.node}.",
             )
 
 
@@ -171,8 +173,10 @@ def _stalls(run: Run) -> Iterator[RunFinding]:
     ):
         usage, part = _worst(run, lambda usage: usage.stalled(resource, "full"))  # noqa: B023
         # A wait for evicted pages counts as both.
-        is_echo = resource == "io" and part < (usage.stalled("memory", "full") or 0) + _STALLED
-        if part >= _STALLED and not is_echo:
+        counted_as_memory = (
+            resource == "io" and part < (usage.stalled("memory", "full") or 0) + _STALLED
+        )
+        if part >= _STALLED and not counted_as_memory:
             yield RunFinding(
                 f"{resource}_stall",
                 "problem",

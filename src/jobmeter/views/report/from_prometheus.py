@@ -1,4 +1,4 @@
-"""Finds a job's runs and nodes in Prometheus, and keeps other bearers of its id out."""
+"""Finds a job's runs and nodes in Prometheus, apart from other jobs that had its id."""
 
 import time
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from jobmeter.views import formatting
 from jobmeter.views.node_usage import NodeUsage
 from jobmeter.views.report.job import ReportedJob, Run, precedes, same_owner
 from jobmeter.views.report.promql import Labels, PrometheusApi, selector, span
-from jobmeter.views.report.run_reader import AFTERMATH, RunReader
+from jobmeter.views.report.run_reader import FINAL_SCRAPE_SECONDS, RunReader
 
 _SCHEDULER_FACTS = ("display_id", "user", "account", "queue", "name")
 _Key = tuple[str, str]  # instance and run
@@ -18,7 +18,7 @@ _START_SLACK = 60  # the nodes of one run do not start, or keep time, exactly to
 
 @dataclass
 class _Candidate:
-    """The latest bearer of an id and run on one node."""
+    """The latest job with this id and run number on one node."""
 
     instance: str
     cluster: str
@@ -107,7 +107,7 @@ class PrometheusSource:
     def _usage(
         self, labels: Labels, start: float | None, end: float | None, scraped: dict[_Key, float]
     ) -> NodeUsage:
-        """Its place and times. `scraped` holds those that are still on a page."""
+        """A run's node, start and end. `scraped` has the last scrape of those still exported."""
         instance, run = key = _key(labels)
         usage = NodeUsage(instance.rpartition(":")[0] or instance, seen=scraped.get(key, 0))
         usage.labels = {"jobid": labels["jobid"], **({"run": run} if run else {})}
@@ -128,14 +128,14 @@ class PrometheusSource:
     def _nodes(self, starts: set[float]) -> dict[str, Labels]:
         """What the agents called their nodes at about those times."""
         nodes: dict[str, Labels] = {}
-        for period in sorted({start // AFTERMATH for start in starts}):
-            moment = min(self._at, (period + 2) * AFTERMATH)
-            query = f"last_over_time(jobmeter_node_info{span(2 * AFTERMATH)})"
+        for period in sorted({start // FINAL_SCRAPE_SECONDS for start in starts}):
+            moment = min(self._at, (period + 2) * FINAL_SCRAPE_SECONDS)
+            query = f"last_over_time(jobmeter_node_info{span(2 * FINAL_SCRAPE_SECONDS)})"
             nodes |= {k.get("instance", ""): k for k, _ in self._server.instant(query, moment)}
         return nodes
 
     def _scheduler_facts(self, jobid: str, run: Run, cluster: str) -> Labels:
-        end = min(self._at, run.end + AFTERMATH)
+        end = min(self._at, run.end + FINAL_SCRAPE_SECONDS)
         query = f"last_over_time({selector('hpc_queue_job_info', jobid=jobid)}"
         rows = self._server.instant(f"{query}{span(end - run.start)})", end)
         user = run.labels.get("user")
@@ -151,7 +151,7 @@ def _key(labels: Labels) -> _Key:
 
 
 def _group_runs(candidates: list[_Candidate]) -> list[list[_Candidate]]:
-    """Shares that ran together, oldest first. A node that was not told the run's number joins."""
+    """Groups the nodes into runs, oldest first. One with no run number is placed by its times."""
     groups: list[list[_Candidate]] = []
     for candidate in sorted(candidates, key=lambda candidate: candidate.usage.known_since):
         usage = candidate.usage

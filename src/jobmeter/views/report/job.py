@@ -1,4 +1,4 @@
-"""A job as its report sees it: runs, each made of its nodes' usages."""
+"""A job as its report sees it: runs, each with its usage on every node."""
 
 from dataclasses import dataclass, field
 
@@ -9,6 +9,8 @@ from jobmeter.views.report.submit_sides import submit_side
 
 @dataclass
 class Run:
+    """One run of a job, on all of its nodes. A requeued job has several."""
+
     usages: list[NodeUsage]
 
     @property
@@ -68,7 +70,7 @@ class Run:
 
     @property
     def finished_work(self) -> bool:
-        """As far as the nodes know. Most schedulers do not tell them an exit code."""
+        """Whether it ended with no sign of failure. Most schedulers tell a node no exit code."""
         return self.state in ("completed", "ended")
 
     @property
@@ -130,6 +132,8 @@ class Run:
 
 @dataclass
 class ReportedJob:
+    """The subject of a report."""
+
     runs: list[Run]  # oldest first
     cluster: str = ""
     scheduler_facts: dict[str, str] = field(default_factory=dict)  # from cluster mode
@@ -147,7 +151,7 @@ class ReportedJob:
 
 
 def same_owner(one: dict[str, str], other: dict[str, str]) -> bool:
-    """A fact that one side lacks is no difference: an idle node may not know the owner."""
+    """Whether scheduler and uid agree where both are known. An idle node may lack the uid."""
     return all(one[key] == other[key] for key in {"scheduler", "uid"} & one.keys() & other.keys())
 
 

@@ -12,7 +12,7 @@ Labels = dict[str, str]
 
 
 def selector(metric: str, **labels: str) -> str:
-    """`metric` is a pattern of ours. Label values are anybody's, and are quoted."""
+    """A series selector. `metric` is a trusted name or pattern; label values are quoted."""
     pairs = [f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in labels.items()]
     if metric.isidentifier():
         return f"{metric}{{{','.join(pairs)}}}"
@@ -24,8 +24,9 @@ def span(seconds: float) -> str:
 
 
 class PrometheusApi:
+    """Runs queries. With a `cluster` it drops others' series, which reuse ids and node names."""
+
     def __init__(self, client: Client, cluster: str | None) -> None:
-        """With a `cluster`, no series of another is seen: clusters reuse ids and node names."""
         self._client = client
         self.cluster = cluster
         self.url = client.url

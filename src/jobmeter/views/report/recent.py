@@ -1,12 +1,12 @@
 """A job made of what an agent remembers: its totals, and the last minutes."""
 
 from jobmeter.views import formatting
-from jobmeter.views.node_usage import STILL_CLIMBING, Kill, NodeUsage, foot_of_climb
+from jobmeter.views.node_usage import STILL_CLIMBING, Kill, NodeUsage, start_of_rise
 from jobmeter.views.report.job import ReportedJob, Run, precedes
 
 
 def job_of(usages: list[NodeUsage]) -> ReportedJob:
-    """The newest job among the runs that bear one id."""
+    """The newest job among runs that have the same id."""
     usages = sorted(usages, key=lambda u: u.start)
     job = ReportedJob([Run([usages.pop()])])
     while usages and precedes(Run(usages[-1:]), job.runs[0]):
@@ -28,17 +28,17 @@ def _covers_start(usage: NodeUsage) -> bool:
 
 
 def locate_kill(usage: NodeUsage) -> Kill | None:
-    """The kill is at the top of memory's highest climb, if the history reaches back to it."""
+    """Dates an OOM kill to memory's highest rise, if the history reaches back that far."""
     if not (usage.oom_kills and usage.memory):
         return None
     times, levels = zip(*usage.memory, strict=True)
     top = next(i for i, level in enumerate(levels) if level >= STILL_CLIMBING * max(levels))
     if not _covers_start(usage) and levels[top] < 0.9 * (usage.memory_peak or 0):
         return None
-    foot = foot_of_climb(usage.memory, top)
+    first = start_of_rise(usage.memory, top)
     last = top
     while last + 1 < len(levels) and levels[last + 1] >= STILL_CLIMBING * max(levels):
         last += 1
-    if foot == top:
+    if first == top:
         return Kill(usage.start, min(times[last], usage.end), None)
-    return Kill(times[foot], min(times[last], usage.end), levels[foot])
+    return Kill(times[first], min(times[last], usage.end), levels[first])

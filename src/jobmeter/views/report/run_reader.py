@@ -6,10 +6,10 @@ from itertools import pairwise
 from typing import TypeVar
 
 from jobmeter.views.formatting import gpu_name
-from jobmeter.views.node_usage import GpuSummary, Kill, NodeUsage, Timeline, foot_of_climb
+from jobmeter.views.node_usage import GpuSummary, Kill, NodeUsage, Timeline, start_of_rise
 from jobmeter.views.report.promql import Labels, PrometheusApi, selector, span
 
-AFTERMATH = 600  # seconds after a run's end in which its last values are scraped
+FINAL_SCRAPE_SECONDS = 600  # after a run's end, in which its last values are scraped
 _POINTS = 360
 _LONGEST_SPIKE = 60
 _INFO_LABELS = "scheduler source user uid account project queue name array_id array_index".split()  # noqa: SIM905
@@ -24,12 +24,12 @@ Value = TypeVar("Value")
 
 class RunReader:
     def __init__(self, server: PrometheusApi, usages: dict[str, NodeUsage], at: float) -> None:
-        """`usages`, by instance, know their start and end; `read` fills in the rest."""
+        """`usages` are by instance, and have only their start and end until `read` is called."""
         self._server = server
         self._usages = usages
         self._jobid = next(iter(usages.values())).jobid
         self._start = min(usage.known_since for usage in usages.values())
-        self._end = min(at, max(usage.end for usage in usages.values()) + AFTERMATH)
+        self._end = min(at, max(usage.end for usage in usages.values()) + FINAL_SCRAPE_SECONDS)
         self._whole = span(self._end - self._start + 1)
         length = max(usage.end for usage in usages.values()) - self._start
         self._step = max(1, math.ceil(length / _POINTS))
@@ -139,7 +139,7 @@ class RunReader:
         anon = scrapes("memory_anon_bytes", since, earliest)
         held = [(at, value + shared.get(at, 0)) for at, value in anon]
         # A scrape may have caught the spike on its way up.
-        earliest, before = held[foot_of_climb(held, len(held) - 1)] if held else (earliest, None)
+        earliest, before = held[start_of_rise(held, len(held) - 1)] if held else (earliest, None)
         return Kill(min(earliest, usage.end), min(latest, usage.end), before)
 
 
@@ -153,7 +153,7 @@ def _gpu(usage: NodeUsage, labels: Labels) -> GpuSummary:
 
 
 def _rates(totals: Timeline) -> Timeline:
-    """Each rate holds from one reading to the next. Too short a span would show only noise."""
+    """A counter's rate between each two readings, without spans so short as to be noise."""
     return [
         (at, max(0.0, after - before) / (end - start))
         for (start, before), (end, after) in pairwise(totals)

@@ -30,7 +30,7 @@ def width_of(text: str) -> int:
 
 
 def fit(text: str, width: int, glyphs: Glyphs, right: bool = False) -> str:
-    """Anybody's text, made harmless, and cut or padded to `width`."""
+    """Untrusted text, escaped, and cut or padded to `width`."""
     text = formatting.printable(text)
     if glyphs is ASCII:
         text = text.encode("ascii", "replace").decode()
@@ -64,7 +64,7 @@ def columns(points: Timeline, end: float, span: float, count: int) -> list[float
 
 
 def chart(values: Sequence[float | None], top: float, rows: int, glyphs: Glyphs) -> list[str]:
-    """Top row first. A sparkline is a chart of one row."""
+    """The rows of a bar chart, the top one first. A sparkline is a chart of one row."""
     steps = len(glyphs.levels)
     heights = [
         0 if value is None else max(1, round(min(1, value / (top or 1)) * rows * steps))

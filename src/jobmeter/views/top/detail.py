@@ -1,4 +1,4 @@
-"""One job, opened."""
+"""The screen of one job: its charts, figures and findings."""
 
 import textwrap
 from collections.abc import Callable, Iterator

@@ -45,7 +45,7 @@ def frame(state: TopState, width: int, height: int, glyphs: Glyphs) -> list[Line
 
 
 def listing(state: TopState, width: int, height: int | None, glyphs: Glyphs) -> list[Line]:
-    """Without a height, all the jobs, and none of them chosen."""
+    """The node's gauges and a screenful of jobs. Without a height: all jobs, and no cursor."""
     rows = state.rows()
     whose = f" of {state.user}" if state.user else ""
     title = f" {state.node}: {node_summary(rows)}{whose}"

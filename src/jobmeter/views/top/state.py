@@ -45,7 +45,7 @@ class TopState:
     order: str = "cpu"
     user: str = ""
     usages: list[NodeUsage] = field(default_factory=list)
-    failure: str = ""  # why the usages are old
+    failure: str = ""  # why the figures are not being updated
     typing: str | None = None  # a user's name, while it is being entered
     opened: bool = False
     helping: bool = False
@@ -62,7 +62,7 @@ class TopState:
         return next((usage for usage in rows if _identity(usage) == self._chosen), fallback)
 
     def press(self, key: str) -> bool:
-        """Whether to go on."""
+        """Acts on a key, and returns False to quit."""
         if self.typing is not None:
             self._type(self.typing, key)
         elif key == "q":

@@ -14,7 +14,7 @@ _CORES, _MEMORY, _GPU, _TIME, _STATUS = 8, 9, 6, 7, 9
 
 
 class JobList:
-    """Shares out a width between the columns that these jobs need."""
+    """Draws the rows of jobs, dividing the width between the columns that they need."""
 
     def __init__(self, usages: Sequence[NodeUsage], width: int, glyphs: Glyphs) -> None:
         self._glyphs = glyphs
