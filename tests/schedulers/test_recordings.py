@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from jobmeter.schedulers.pbs import job_file
 from tests.support import recordings
 from tests.support.pages import read_once
 
@@ -243,8 +244,16 @@ def test_pbs_has_the_servers_facts(pbs):
         assert page.job(jobid, "start_time_seconds") == (int(started) or None), jobid
 
 
-def test_pbs_secrets_reach_no_page(pbs):
-    _, jobs, page = pbs
-    for job in jobs.values():
-        assert job["printjob_attributes"].get("cookie", "PBS_O_HOME") not in page.text
-    assert "PBS_O_" not in page.text
+@pytest.mark.parametrize("name", recordings.PBS)
+def test_pbs_secrets_reach_no_page(name, tmp_path):
+    rootfs = recordings.unpack(name, tmp_path)
+    page = read_once(rootfs)
+    for job in recordings.truth(name)["jobs"]:
+        content = (rootfs / job["job_file"]).read_bytes()
+        kept = job_file.parse(content).attributes
+        assert kept["euser"] == job["user"]
+        assert not kept.keys() & {"cookie", "Variable_List"}
+        for secret in (job["printjob_attributes"]["cookie"], "PBS_O_"):
+            assert secret.encode() in content
+            assert secret not in repr(kept)
+            assert secret not in page.text
