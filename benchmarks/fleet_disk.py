@@ -7,11 +7,11 @@ import urllib.parse
 from collections.abc import Iterator
 from pathlib import Path
 
-from tests.simulation.fleet import Fleet
-from tests.simulation.history import RECEIVER_FLAGS, record_rules
-from tests.simulation.node import SimulatedNode
-from tests.simulation.remote_write import Recorder, write
 from tests.support.prometheus_server import Prometheus, run_prometheus
+from tests.support.simulation.agent import SimulatedAgent
+from tests.support.simulation.fleet import Fleet
+from tests.support.simulation.history import RECEIVER_FLAGS, record_rules
+from tests.support.simulation.remote_write import Recorder, write
 
 _BLOCK = 2 * 3600
 _DAYS = _BLOCK / 86400
@@ -36,7 +36,7 @@ def measure(nodes: int, interval: int) -> Iterator[tuple[str, float]]:
             scripts = list(fleet.scripts(index, start, end))
             started += sum(script.start >= start for script in scripts)
             held += sum(min(script.end, end) - max(script.start, start) for script in scripts)
-            node, recorder = SimulatedNode(f"node{index:04}", scripts), Recorder()
+            node, recorder = SimulatedAgent(f"node{index:04}", scripts), Recorder()
             for second in range(0, _BLOCK, interval):
                 node.advance(now := start + second + interval * index / nodes)
                 node.describe_agent()

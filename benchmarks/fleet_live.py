@@ -8,11 +8,11 @@ import time
 from collections.abc import AsyncIterator, Iterator
 from functools import partial
 
-from tests.simulation.fleet import Fleet
-from tests.simulation.history import RULES
-from tests.simulation.node import LINGER, SimulatedNode
 from tests.support.pages import Page
 from tests.support.prometheus_server import Prometheus, run_prometheus
+from tests.support.simulation.agent import LINGER, SimulatedAgent
+from tests.support.simulation.fleet import Fleet
+from tests.support.simulation.history import RULES
 
 Figure = tuple[str, float]
 _MIB = 2**20
@@ -23,7 +23,7 @@ _HEAD += b"Content-Type: text/plain; version=0.0.4\r\n\r\n"
 
 
 async def _answer(
-    node: SimulatedNode, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+    node: SimulatedAgent, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
 ) -> None:
     ends = (asyncio.IncompleteReadError, asyncio.CancelledError, ConnectionError)
     with contextlib.closing(writer), contextlib.suppress(*ends):
@@ -48,7 +48,7 @@ async def _run(count: int, interval: int, minutes: int) -> AsyncIterator[Figure]
     fleet, now = Fleet(), time.time()
     horizon = now + 60 * minutes + 3600
     scripts = [list(fleet.scripts(index, now, horizon)) for index in range(count)]
-    nodes = [SimulatedNode(f"node{index:04}", own) for index, own in enumerate(scripts)]
+    nodes = [SimulatedAgent(f"node{index:04}", own) for index, own in enumerate(scripts)]
     groups = []
     for node in nodes:
         server = await asyncio.start_server(partial(_answer, node), "127.0.0.1", 0)

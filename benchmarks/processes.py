@@ -18,7 +18,7 @@ from pathlib import Path
 import psutil
 
 from benchmarks.node import SCRAPE_INTERVAL, Figures, floor_reader
-from tests.collectors.processes import workload
+from tests.support import workload
 from tests.support.exporters import Exporter
 from tests.support.fake_node import FakeNode, write
 from tests.support.pages import Page

@@ -5,8 +5,8 @@ import shlex
 from collections import defaultdict
 from xml.etree import ElementTree
 
-from tests.collectors.processes import workload
 from tests.lab.machine import SCRIPTS
+from tests.support import workload
 from tests.support.waiting import wait_for
 
 REPORTS = "/tmp/reports"

@@ -3,8 +3,8 @@
 import re
 
 from tests.lab.guest import PAUSE
-from tests.packages.scratch import DAC_READ_SEARCH, capabilities, holding
 from tests.support.pages import Page
+from tests.support.scratch_root import DAC_READ_SEARCH, capabilities, holding
 from tests.support.waiting import wait_for
 
 

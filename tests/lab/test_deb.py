@@ -8,16 +8,16 @@ from jobmeter.schedulers.slurm.diagnosis import HOOK_LINE
 from tests.lab.guest import CLUSTER_PORT, PAUSE
 from tests.lab.machine import Machine
 from tests.lab.service import assert_runs_as, assert_serves, main_pid, served
-from tests.packages.scratch import (
+from tests.support import recordings
+from tests.support.fake_node.gpus import MINORS
+from tests.support.fake_node.nvml import Nvml, build_stand_in
+from tests.support.scratch_root import (
     DAC_READ_SEARCH,
     LAUNCHER,
     SYS_PTRACE,
     output,
     package,
 )
-from tests.support import recordings
-from tests.support.fake_node.gpus import MINORS
-from tests.support.fake_node.nvml import Nvml, build_stand_in
 from tests.support.waiting import wait_for
 
 MACHINES = [Machine("bookworm", "v1"), Machine("trixie", "v2")]

@@ -7,10 +7,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.collectors.processes.gridengine_truth import by_name, check_facts, check_use
 from tests.lab import gridengine_jobs as site
 from tests.lab.machine import Machine
 from tests.lab.record_gridengine import record
+from tests.support.gridengine_truth import by_name, check_facts, check_use
 from tests.support.pages import Page
 from tests.support.prometheus_server import run_prometheus, scrape_job
 from tests.support.waiting import wait_for

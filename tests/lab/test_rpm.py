@@ -4,7 +4,7 @@ import os
 
 from tests.lab.machine import Machine
 from tests.lab.service import assert_serves, main_pid
-from tests.packages.scratch import output, package, with_libraries
+from tests.support.scratch_root import output, package, with_libraries
 
 MACHINES = [Machine("bookworm", "v1")]
 

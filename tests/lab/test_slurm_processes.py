@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from tests.collectors.processes import workload
 from tests.lab.machine import Machine
+from tests.support import workload
 from tests.support.pages import Page
 from tests.support.waiting import wait_for
 

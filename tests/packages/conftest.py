@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.packages.scratch import Scratch, package
+from tests.support.scratch_root import Scratch, package
 
 
 @pytest.fixture(scope="module")

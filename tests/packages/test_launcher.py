@@ -9,7 +9,8 @@ from contextlib import contextmanager
 
 import pytest
 
-from tests.packages.scratch import (
+from tests.support import recordings
+from tests.support.scratch_root import (
     DAC_READ_SEARCH,
     LAUNCHER,
     SYS_PTRACE,
@@ -18,7 +19,6 @@ from tests.packages.scratch import (
     output,
     serving,
 )
-from tests.support import recordings
 
 NODE = "pbs-23.06.06-v1"
 ROOTFS = "--path.rootfs=/node"

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from tests.packages.scratch import LAUNCHER, PACKAGING, output, package
+from tests.support.scratch_root import LAUNCHER, PACKAGING, output, package
 
 WANTED = "etc/systemd/system/multi-user.target.wants"
 

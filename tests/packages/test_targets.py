@@ -9,7 +9,8 @@ import urllib.request
 
 import pytest
 
-from tests.packages.scratch import (
+from tests.support import recordings
+from tests.support.scratch_root import (
     DAC_READ_SEARCH,
     LAUNCHER,
     PACKAGING,
@@ -19,7 +20,6 @@ from tests.packages.scratch import (
     output,
     serving,
 )
-from tests.support import recordings
 
 TARGETS = runpy.run_path(str(PACKAGING / "scripts/targets.py"))
 GLIBC = TARGETS["GLIBC"]

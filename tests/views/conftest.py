@@ -9,8 +9,8 @@ import trustme
 
 from jobmeter.cli.main import main
 from jobmeter.views.client import Client
-from tests.simulation.history import simulated_day
 from tests.support.exporters import JOBMETER, Exporter
+from tests.support.simulation.history import simulated_day
 from tests.support.waiting import wait_for
 from tests.views.staged import CLIENT_FILE, PASSWORD, is_known, staged_node
 

@@ -16,11 +16,11 @@ from rich.terminal_theme import TerminalTheme
 from rich.text import Text
 
 from jobmeter.views.page import respond
-from tests.simulation.day import HOUR, Day
-from tests.simulation.history import simulated_day
-from tests.simulation.node import GIB, SimulatedNode
 from tests.support.exporters import JOBMETER
 from tests.support.pages import jobmeter
+from tests.support.simulation.agent import GIB, SimulatedAgent
+from tests.support.simulation.day import HOUR, Day
+from tests.support.simulation.history import simulated_day
 from tests.views.browser import chromium
 from tests.views.tmux import Terminal
 
@@ -64,7 +64,7 @@ def _busy_node(now):
     add(48244, "bob", "fit-model.R", 5220, 16, 32, cores=1, memory=2.4 * GIB)
     add(48251, "erin", "notebook", 4380, 4, 16, cores=0.01, memory=GIB, gpus=(0,), first_gpu=2)
     add(48270, "bob", "assemble", 840, 4, 16, 825, memory=3 * GIB, spike_at=823)
-    node = SimulatedNode(NODE, day.scripts[NODE])
+    node = SimulatedAgent(NODE, day.scripts[NODE])
     for second in range(-125, 1):
         node.advance(now + second)
     return node.jobs(now)

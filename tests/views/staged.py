@@ -1,8 +1,8 @@
 """A Slurm node of plain files with three jobs, one of them named to do harm."""
 
-from tests.simulation.day import HOSTILE_NAME
 from tests.support.fake_node import MIB, FakeNode
 from tests.support.fake_node.node import USERS
+from tests.support.simulation.day import HOSTILE_NAME
 
 PASSWORD = "007"  # text, though YAML would take it for a number
 CLIENT_FILE = f"""\

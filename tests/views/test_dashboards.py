@@ -10,8 +10,8 @@ import pytest
 from pytest import approx
 from ruamel.yaml import YAML
 
-from tests.simulation.day import DAY, HOUR, NOON, USERS
-from tests.simulation.node import GIB, at_age
+from tests.support.simulation.agent import GIB, at_age
+from tests.support.simulation.day import DAY, HOUR, NOON, USERS
 
 ROOT = Path(__file__).parents[2]
 FOLDER = ROOT / "packaging/dashboards"

@@ -6,11 +6,11 @@ from datetime import datetime, timezone
 import pytest
 from pytest import approx
 
-from tests.simulation.day import HOSTILE_NAME, HOUR, SPIKE, Day, plan_day
-from tests.simulation.history import RECEIVER_FLAGS
-from tests.simulation.node import GIB, SimulatedNode
-from tests.simulation.remote_write import Recorder, write
 from tests.support.prometheus_server import run_prometheus
+from tests.support.simulation.agent import GIB, SimulatedAgent
+from tests.support.simulation.day import HOSTILE_NAME, HOUR, SPIKE, Day, plan_day
+from tests.support.simulation.history import RECEIVER_FLAGS
+from tests.support.simulation.remote_write import Recorder, write
 
 CASES = plan_day(0).cases
 
@@ -199,7 +199,7 @@ def scraped(day, **clusters):
     """Flags for a Prometheus that has scraped each cluster's `node01`, with its one script."""
     with run_prometheus(flags=RECEIVER_FLAGS) as prometheus:
         for cluster, script in clusters.items():
-            node, recorder = SimulatedNode("node01", [script]), Recorder()
+            node, recorder = SimulatedAgent("node01", [script]), Recorder()
             for now in range(day.start, day.start + 700, 15):
                 node.advance(now)
                 recorder.scrape(now, node.metrics())

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from jobmeter.base.flags import positive_duration
-from tests.simulation.history import RULES, evaluate, rules
+from tests.support.simulation.history import RULES, evaluate, rules
 
 CASES = Path(__file__).with_name("rules.yml")
 ALERTS = {rule["alert"]: rule for rule in rules("alerts.yml")}

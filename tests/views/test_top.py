@@ -12,11 +12,11 @@ from wcwidth import wcswidth
 from jobmeter.views.node_usage import from_json
 from jobmeter.views.top import cells, screen
 from jobmeter.views.top.state import TopState
-from tests.simulation.day import HOUR, plan_day
-from tests.simulation.node import SimulatedNode
 from tests.support.exporters import JOBMETER
 from tests.support.fake_node import MIB
 from tests.support.pages import jobmeter
+from tests.support.simulation.agent import SimulatedAgent
+from tests.support.simulation.day import HOUR, plan_day
 from tests.views.tmux import Terminal
 
 TOP = [*JOBMETER, "top", "--refresh=200ms"]
@@ -111,7 +111,7 @@ def test_a_pipe_gets_the_list_once(agent):
 def busy_node():
     """Every single case of the simulated day, on one node."""
     scripts = [script for _, script in plan_day(0).all_scripts() if script.start == HOUR]
-    node = SimulatedNode("node1", scripts)
+    node = SimulatedAgent("node1", scripts)
     for now in range(2 * HOUR - 5, 2 * HOUR + 1):
         node.advance(now)
     return [from_json(job, "node1", now) for job in node.jobs(now)]

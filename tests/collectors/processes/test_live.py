@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.collectors.processes import workload
+from tests.support import workload
 from tests.support.fake_node import MIB, FakeNode, write
 from tests.support.waiting import wait_for
 

@@ -1,6 +1,6 @@
 """The few calls of NVIDIA's management library that we make, loaded at run time.
 
-tests/gpu/test_header.py checks every declaration and constant here against NVIDIA's header.
+tests/collectors/gpu/test_header.py checks each declaration and constant against NVIDIA's header.
 """
 
 import os

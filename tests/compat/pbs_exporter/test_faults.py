@@ -1,6 +1,6 @@
 """Inputs that pbs_exporter gets wrong, and the behaviour that its dashboards rest on.
 
-Faults 7, 8 and 25 concern pbsnodes: see test_pbs_nodes.py.
+Faults 7, 8 and 25 concern pbsnodes: see test_nodes.py.
 """
 
 import pwd

@@ -5,11 +5,11 @@ import shutil
 
 import pytest
 
-from tests.collectors.processes.gridengine_truth import by_name, check_facts, check_use, on_host
-from tests.collectors.processes.oracle import ONLY_FROM_CGROUPS, figures_of
 from tests.support import recordings
 from tests.support.fake_node.gridengine import SPOOL
+from tests.support.gridengine_truth import by_name, check_facts, check_use, on_host
 from tests.support.pages import jobmeter, read_once
+from tests.support.process_figures import ONLY_FROM_CGROUPS, figures_of
 
 JOBS = recordings.truth(recordings.GRID_ENGINE)
 HOSTS = ("node1", "node2")

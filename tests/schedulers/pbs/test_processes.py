@@ -7,9 +7,9 @@ import shutil
 import pytest
 
 from jobmeter.schedulers.pbs import tasks
-from tests.collectors.processes.oracle import ONLY_FROM_CGROUPS, figures_of
 from tests.support import recordings
 from tests.support.pages import jobmeter, read_once
+from tests.support.process_figures import ONLY_FROM_CGROUPS, figures_of
 
 NAME = "pbs-23.06.06-v2"
 JOBS = {job["job_id"].partition(".")[0]: job for job in recordings.truth(NAME)["jobs"]}

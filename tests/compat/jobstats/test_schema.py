@@ -1,4 +1,4 @@
-"""The jobstats schema's series. test_jobstats_queries.py puts the report's questions to them."""
+"""The jobstats schema's series. test_queries.py puts the report's questions to them."""
 
 from dataclasses import replace
 

@@ -6,7 +6,7 @@ import random
 from dataclasses import dataclass, field
 
 from jobmeter.model.facts import Facts
-from tests.simulation.node import GIB, Script, at_age
+from tests.support.simulation.agent import GIB, Script, at_age
 
 HOUR = 3600
 DAY = 24 * HOUR

@@ -2,7 +2,6 @@
 
 import time
 from contextlib import contextmanager
-from pathlib import Path
 
 from ruamel.yaml import YAML
 
@@ -11,12 +10,13 @@ from jobmeter.cluster.ledger import Ledger
 from jobmeter.cluster.page_writer import PageWriter
 from jobmeter.cluster.poll import Snapshot
 from jobmeter.model import queue
-from tests.simulation import day as plan
-from tests.simulation.node import GIB, SimulatedNode
-from tests.simulation.remote_write import Recorder, write
+from tests.support.paths import ROOT
 from tests.support.prometheus_server import run_prometheus
+from tests.support.simulation import day as plan
+from tests.support.simulation.agent import GIB, SimulatedAgent
+from tests.support.simulation.remote_write import Recorder, write
 
-RULES = Path(__file__).parents[2] / "packaging/rules"
+RULES = ROOT / "packaging/rules"
 SCRAPE_INTERVAL = 60
 _POLL_INTERVAL = 240  # of cluster mode
 _WAIT = 420  # of every job in its queue
@@ -46,7 +46,7 @@ def simulated_day():
 
 
 def _scrape_node(day, name, phase):
-    node, recorder = SimulatedNode(name, day.scripts.get(name, ())), Recorder()
+    node, recorder = SimulatedAgent(name, day.scripts.get(name, ())), Recorder()
     for second in range(0, plan.DAY, SCRAPE_INTERVAL):
         now = day.start + second + phase
         if second % plan.HOUR == 0:

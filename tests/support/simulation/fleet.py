@@ -4,7 +4,7 @@ import math
 import random
 
 from jobmeter.model.facts import Facts
-from tests.simulation.node import GIB, Script
+from tests.support.simulation.agent import GIB, Script
 
 # Of every ten nodes: how many jobs each holds at once, and the GPUs of each job.
 _KINDS = [(1, 0)] * 6 + [(8, 0)] * 3 + [(4, 1)]

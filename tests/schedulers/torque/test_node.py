@@ -5,7 +5,7 @@ import os
 import pytest
 
 from tests.support.fake_node import MIB, write
-from tests.support.sample_jobs import sample_cgroup
+from tests.support.sample_jobs import sample_cgroup, sample_node
 from tests.support.waiting import wait_for
 
 FIELDS = {
@@ -28,6 +28,11 @@ ATTRIBUTES = {
     "Variable_List": "TOKEN=secret",
     "euser": "alice",
 }
+
+
+@pytest.fixture
+def v1(tmp_path):
+    return sample_node(tmp_path / "v1", "v1")
 
 
 def spool(node):

@@ -1,4 +1,4 @@
-"""A node whose jobs are scripted, and whose page comes from the agent's own renderer."""
+"""An agent that reads no node: scripted readings go into its meters, and out by its renderer."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -117,7 +117,7 @@ class _Running:
         self.job.ended_at = self.job.end_time = now
 
 
-class SimulatedNode:
+class SimulatedAgent:
     def __init__(self, name, scripts=()):
         self.name = name
         self.health = Health()
