@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 from tests.support.exporters import Exporter
-from tests.support.made_up_node import MIB, write
+from tests.support.fake_node import MIB, write
 from tests.support.waiting import wait_for
 
 PACKAGE = """
