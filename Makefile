@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
-CORE_SOURCES := setup.py $(wildcard csrc/*/*.[ch] src/jobmeter/_native/*.pyx src/jobmeter/_native/*.px[di])
+CORE_SOURCES := setup.py $(wildcard csrc/*/*.[ch] src/jobmeter/_native/*.pyx src/jobmeter/_native/*.pxd)
 sources = $(wildcard $(shell git ls-files --cached --others --exclude-standard $(1)))
 
 .PHONY: run dev test test-tools lint docs clean
@@ -20,7 +20,7 @@ test-tools:
 lint: dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	PATH=$(BIN):$$PATH cython-lint $(call sources,'*.pyx' '*.pxd' '*.pxi')
+	PATH=$(BIN):$$PATH cython-lint $(call sources,'*.pyx' '*.pxd')
 	$(BIN)/clang-format --dry-run --Werror $(call sources,'*.c' '*.h')
 	$(BIN)/shellcheck $$(git grep --untracked -lE '^#!.*\b(ba)?sh$$' ':!tests/data' ':!*.md')
 	$(BIN)/mypy

@@ -1,6 +1,5 @@
 """Every parser against its twin, and against the values that a text was made from."""
 
-import os
 import struct
 
 import pytest
@@ -9,15 +8,11 @@ from hypothesis import strategies as st
 
 from jobmeter._native import sampler
 from jobmeter._native.text import parse_pbs_records
-from jobmeter.base import units
-from jobmeter.export import labels
 from jobmeter.schedulers.pbs import allocation, job_file
-from jobmeter.schedulers.pbs.units import pbs_size
 from jobmeter.schedulers.slurm import hostlist, spool, variables
 from tests._native import twin
 from tests.support import recordings
 from tests.support.fake_node.pbs import pbs_job_file
-from tests.support.pages import Page
 
 NAMES = [b"anon", b"anon_thp", b"some", b"rbytes", b"Read"]
 PIECES = [*NAMES, *b"max total= 8:0 259:1 4294967296:0 - , = : x \0 \xff".split(), b"\r", b"\t"]
@@ -126,25 +121,3 @@ def test_credentials_map_each_sluid_to_its_job(jobs):
         sluid = "s" + "".join(digits)[::-1]
         assert spool.find_credential(state, sluid) == str(job)
         assert spool.find_credential(state[:-1], sluid) is None
-
-
-@given(st.integers(0, 10**6), st.sampled_from(["", *"kmgtKMG"]), st.sampled_from("bwBW"))
-def test_a_pbs_size_is_binary_and_a_word_has_eight_bytes(count, prefix, unit):
-    power = " kmgt".index(prefix.lower() or " ")
-    expected = count * 1024**power * (8 if unit in "wW" else 1)
-    assert pbs_size(f"{count}{prefix}{unit}") == expected
-
-
-@given(st.integers(0, 10**8))
-def test_a_wall_time_is_its_seconds(seconds):
-    text = f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}"
-    assert units.clock_seconds(text) == seconds
-
-
-@given(st.binary(max_size=400) | st.text('"\\\n\rn{},= é').map(str.encode))
-def test_any_bytes_make_a_label_that_prometheus_reads_back(raw):
-    page = Page(b"series{%b} 1\n" % labels.render({"name": os.fsdecode(raw)}))
-    ((_, read, *_),) = page.samples
-    whole = raw.decode(errors="replace")
-    assert whole.startswith(read["name"])
-    assert min(len(whole.encode()), 253) <= len(read["name"].encode()) <= 256

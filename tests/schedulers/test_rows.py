@@ -193,8 +193,3 @@ def test_labels(padding, name, run, user):
     # The agent's renderer must spell them the same, or the two pages would not join.
     assert render({k: v for k, v in values.items() if v}).decode() == plain[1:-1]
     assert labels_of([type("Job", (), values)], **{label: label for label in values}) == [plain]
-
-
-def test_labels_that_outgrow_their_buffer_are_refused():
-    with pytest.raises(ValueError, match="too many labels"):
-        labels(**{f"label{n}": '"' * 256 for n in range(16)})

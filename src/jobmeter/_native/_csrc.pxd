@@ -28,6 +28,11 @@ cdef extern from "text/buffer.h" nogil:
         size_t length, room
 
 
+cdef extern from "text/labels.h" nogil:
+    key label_cut(key)
+    bint label_append(buffer *, key, key)
+
+
 cdef extern from "sampler/subtree.h" nogil:
     size_t list_members(const char *, char *, size_t)
 
@@ -141,7 +146,7 @@ cdef extern from "sampler/sampler.h" nogil:
         pass
 
     struct reader:
-        size_t kept_descriptors
+        pass
 
     struct sampler:
         label_set *label_sets
@@ -164,7 +169,6 @@ cdef extern from "sampler/sampler.h" nogil:
 
     bint cgroup_attach(reader *, meter *, int, const char *, uint64_t, bint)
     void cgroup_detach(reader *, meter *)
-    bint cgroup_is_gone(const cgroup *)
 
     sampler *sampler_new(const plan *)
     void sampler_free(sampler *)

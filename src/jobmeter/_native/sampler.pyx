@@ -1,5 +1,4 @@
-# cython: auto_pickle=False, binding=False
-"""A thin face over csrc/.
+"""The sampler and its meters, from csrc/sampler/, and the search for jobs' cgroups.
 
 The sampler's lock is taken and given back within one `nogil` block, so that the sampling thread
 never waits for Python.
@@ -15,20 +14,69 @@ from libc.string cimport memcpy
 from posix.stat cimport S_ISDIR, struct_stat
 
 from . cimport _csrc as c
+from ._dirent cimport DIR, DT_DIR, DT_UNKNOWN, closedir, dirent, dirfd, opendir, readdir
+from ._helpers cimport raise_errno
 
-include "_core_plan.pxi"
-include "_core_walk.pxi"
-include "_core_parsers.pxi"
-include "_core_processes.pxi"
-include "_core_rows.pxi"
-include "_core_labels.pxi"
+
+cdef extern from "Python.h":
+    str PyUnicode_DecodeFSDefault(const char *)
+
+
+cdef extern from "fcntl.h" nogil:
+    enum:
+        AT_SYMLINK_NOFOLLOW
+
+    int fstatat(int, const char *, struct_stat *, int)
+
 
 cdef enum:
     TOKENS_AT_ONCE = 256
 
+ROLES = {
+    "cpu_usage": c.CPU_USAGE,
+    "memory_usage": c.MEMORY_USAGE,
+    "memory_limit": c.MEMORY_LIMIT,
+    "memory_anon": c.MEMORY_ANON,
+    "memory_shmem": c.MEMORY_SHMEM,
+    "usable_cpus": c.USABLE_CPUS,
+    "populated": c.POPULATED,
+    "processes": c.PROCESSES,
+    "threads": c.THREADS,
+    "oom_kills": c.OOM_KILLS,
+    "cpu_window_max": c.CPU_WINDOW_MAX,
+    "memory_window_max": c.MEMORY_WINDOW_MAX,
+    "memory_seen_peak": c.MEMORY_SEEN_PEAK,
+    "resident_peak": c.RESIDENT_PEAK,
+    "busy_sum": c.BUSY_SUM,
+    **{f"busy_bucket_{i}": <int>c.BUSY_BUCKET + i for i in range(<int>c.BUSY_BOUNDS + 1)},
+}
 
-cdef raise_errno(int number, path=None):
-    raise OSError(number, os.strerror(number), path)
+cdef dict KINDS = {"instant": c.INSTANT, "counter": c.COUNTER, "peak": c.PEAK, "setting": c.SETTING}
+cdef dict FORMATS = {
+    "number": c.NUMBER,
+    "cpu_list": c.CPU_LIST,
+    "keyed": c.KEYED,
+    "pressure": c.PRESSURE,
+    "devices": c.DEVICES,
+}
+cdef dict CADENCES = {
+    "tick": c.EVERY_TICK,
+    "event": c.ON_EVENT,
+    "memory": c.ON_MEMORY,
+    "slow": c.SLOW,
+    "rare": c.RARE,
+}
+cdef dict OPERATIONS = {
+    "load": c.LOAD,
+    "load_device": c.LOAD_DEVICE,
+    "constant": c.CONSTANT,
+    "limited": c.LIMITED,
+    "add": c.ADD,
+    "subtract": c.SUBTRACT,
+    "otherwise": c.OTHERWISE,
+    "when": c.WHEN,
+}
+cdef dict SPREADS = {None: c.SINGLE, "device": c.PER_DEVICE, "major": c.PER_MAJOR}
 
 
 cdef optional(uint64_t value):
@@ -41,9 +89,135 @@ cdef scaled(uint64_t value, int decimals):
     return <object>value / 10 ** <object>decimals if decimals else value
 
 
-def drop_inheritable_capabilities():
-    if error := c.drop_inheritable_capabilities():
-        raise_errno(error)
+cdef size_t at_most(size_t count, size_t limit, str what) except? 0:
+    if count > limit:
+        raise ValueError(f"a plan holds at most {limit} {what}, not {count}")
+    return count
+
+
+cdef void *zeroed(size_t count, size_t size) except NULL:
+    cdef void *memory = calloc(count + 1, size)
+    if not memory:
+        raise MemoryError
+    return memory
+
+
+cdef uint64_t nanoseconds(double seconds) noexcept:
+    return <uint64_t>(seconds * 1e9 + 0.5)
+
+
+@cython.final
+cdef class CompiledPlan:
+    """A plan, copied into the structures of csrc/sampler/plan.h."""
+
+    cdef c.plan plan
+    cdef c.step *steps  # of all formulas
+    cdef size_t step_count
+    cdef list strings
+    cdef list files
+    cdef dict slots
+
+    def __cinit__(self, plan):
+        self.strings = []
+        self.slots = dict(plan.slots)
+        self.plan.slot_count = at_most(len(plan.slots), c.MAX_SLOTS, "readings")
+        for reading, slot in plan.slots.items():
+            self.plan.kinds[slot] = KINDS[reading.kind]
+        self.plan.source_count = at_most(len(plan.unified), c.MAX_SOURCES, "hierarchies")
+        for source, unified in enumerate(plan.unified):
+            self.plan.unified[source] = unified
+        self.plan.oom_source = plan.oom_source
+        steps = sum([len(row.value) for family in plan.families for row in family.rows])
+        self.steps = <c.step *>zeroed(steps + len(plan.allocated_cpus), sizeof(c.step))
+        self.copy_formula(&self.plan.allocated_cpus, plan.allocated_cpus)
+        for i in range(<int>c.BUSY_BOUNDS):
+            self.plan.busy_bounds[i] = round(plan.busy_bounds[i] * 1e6)
+        self.copy_sampling(plan.sampling)
+        self.copy_files(plan.files)
+        self.copy_families(plan.families)
+        self.mark_pushed_counters(plan.files)
+
+    def __dealloc__(self):
+        free(self.steps)
+        free(self.plan.files)
+        free(self.plan.rows)
+        free(self.plan.families)
+
+    cdef c.key keep(self, text) except *:
+        cdef bytes encoded = os.fsencode(text)
+        self.strings.append(encoded)
+        return c.key(encoded, len(encoded))
+
+    cdef copy_sampling(self, sampling):
+        self.plan.interval = nanoseconds(sampling.interval)
+        self.plan.window = max(nanoseconds(sampling.window), <uint64_t>c.STEPS_PER_WINDOW)
+        self.plan.shortest_rate_span = nanoseconds(sampling.shortest_rate_span) + 1
+        self.plan.budget = sampling.budget
+        self.plan.descriptor_budget = sampling.descriptors
+        self.plan.node_cpus = sampling.node_cpus
+        self.plan.block_devices_path = self.keep(sampling.block_devices).name
+        self.plan.vmstat_path = self.keep(sampling.vmstat).name
+
+    cdef copy_formula(self, c.formula *formula, steps):
+        formula.length = at_most(len(steps), c.MAX_STEPS, "steps in a formula")
+        formula.steps = &self.steps[self.step_count]
+        for operation, operand in steps:
+            if operation == "load_device":
+                at_most(operand + 1, c.DEVICE_COLUMNS, "readings per device")
+            self.steps[self.step_count] = c.step(OPERATIONS[operation], operand)
+            self.step_count += 1
+
+    cdef copy_files(self, files):
+        cdef c.file *file
+        self.files = [
+            files[i] for _, i in sorted([(CADENCES[f.cadence], i) for i, f in enumerate(files)])
+        ]
+        self.plan.file_count = at_most(len(files), c.MAX_FILES, "files")
+        at_most([f.cadence for f in files].count("tick"), c.MAX_TICK_FILES, "files in a tick")
+        self.plan.files = <c.file *>zeroed(len(files), sizeof(c.file))
+        for i, planned in enumerate(self.files):
+            file = &self.plan.files[<size_t>i]
+            file.name = self.keep(planned.name).name
+            if planned.other_name:
+                file.other_name = self.keep(planned.other_name).name
+            file.source = planned.source
+            file.unless_source = planned.unless_source
+            file.format = FORMATS[planned.format]
+            file.cadence = CADENCES[planned.cadence]
+            file.key_count = at_most(len(planned.fields), c.MAX_KEYS, "keys in a file")
+            for k, (name, slot, multiplier) in enumerate(planned.fields):
+                file.keys[k] = self.keep(name)
+                file.slots[k] = slot
+                file.multipliers[k] = multiplier
+
+    cdef mark_pushed_counters(self, files):
+        """A counter that no file feeds holds a whole run's total, so it merges as a peak does."""
+        fed = {field[1] for file in files if file.format != "devices" for field in file.fields}
+        for slot in range(<size_t>c.ROLES, self.plan.slot_count):
+            if self.plan.kinds[slot] == c.COUNTER and slot not in fed:
+                self.plan.kinds[slot] = c.PEAK
+
+    cdef copy_families(self, families):
+        cdef c.row *row
+        cdef c.family *family
+        self.plan.rows = <c.row *>zeroed(sum([len(f.rows) for f in families]), sizeof(c.row))
+        self.plan.families = <c.family *>zeroed(len(families), sizeof(c.family))
+        for planned in families:
+            family = &self.plan.families[self.plan.family_count]
+            self.plan.family_count += 1
+            family.header = self.keep(planned.header)
+            family.label_set = planned.label_set
+            self.plan.label_set_count = max(self.plan.label_set_count, family.label_set + 1)
+            family.first_row = self.plan.row_count
+            family.row_count = len(planned.rows)
+            for line in planned.rows:
+                row = &self.plan.rows[self.plan.row_count]
+                self.plan.row_count += 1
+                row.name = self.keep(line.name)
+                row.labels = self.keep(line.labels)
+                row.spread = SPREADS[line.spread]
+                row.decimals = at_most(line.decimals, 18, "decimals")
+                self.copy_formula(&row.value, line.value)
 
 
 @cython.final
@@ -59,7 +233,7 @@ cdef class Sampler:
         self.compiled = CompiledPlan(plan)
         self.sampler = c.sampler_new(&self.compiled.plan)
         if not self.sampler:
-            raise_errno(errno)
+            raise_errno(errno, None)
 
     def __dealloc__(self):
         if self.sampler:
@@ -68,7 +242,7 @@ cdef class Sampler:
 
     def start(self):
         if error := c.sampler_start(self.sampler):
-            raise_errno(error)
+            raise_errno(error, None)
 
     def stop(self):
         with nogil:
@@ -381,3 +555,126 @@ cdef class Meter:
             [scaled(points[i].cpu, 6) for i in range(c.HISTORY_STEPS)],
             [optional(points[i].memory) for i in range(c.HISTORY_STEPS)],
         )
+
+
+cdef list subdirectories(str path):
+    """Name, inode and owner of each."""
+    cdef bytes encoded = os.fsencode(path)
+    cdef DIR *directory = opendir(encoded)
+    cdef dirent *entry
+    cdef struct_stat status
+    cdef list found = []
+    if not directory:
+        raise_errno(errno, path)
+    try:
+        while (entry := readdir(directory)):
+            if entry.d_type != DT_DIR and entry.d_type != DT_UNKNOWN:
+                continue
+            name = <bytes>entry.d_name
+            if name == b"." or name == b"..":
+                continue
+            if fstatat(dirfd(directory), entry.d_name, &status, AT_SYMLINK_NOFOLLOW):
+                continue
+            if S_ISDIR(status.st_mode):
+                found.append((PyUnicode_DecodeFSDefault(name), status.st_ino, status.st_uid))
+    finally:
+        closedir(directory)
+    return found
+
+
+def walk(str root, str start, is_wanted, leads_on, enter, on_error):
+    """The inodes of the wanted directories below `start`, by their paths relative to `root`.
+
+    A wanted directory is searched too only if it `leads_on`. `enter(path, owner)` is asked before
+    a directory is listed, so that it can watch it first.
+    """
+    cdef dict found = {}
+    cdef list pending = [start]
+    cdef str parent, path
+    while pending:
+        parent = pending.pop()
+        try:
+            children = subdirectories(f"{root}/{parent}")
+        except (FileNotFoundError, NotADirectoryError):
+            continue
+        except OSError as error:
+            on_error(error)
+            continue
+        for name, inode, owner in children:
+            path = f"{parent}/{name}" if parent else name
+            if is_wanted(path):
+                found[path] = inode
+                if not leads_on(path):
+                    continue
+            if enter(path, owner):
+                pending.append(path)
+    return found
+
+
+def list_members(str path, size_t most_bytes):
+    """The pids in a cgroup and in all below it, as text."""
+    cdef bytes encoded = os.fsencode(path)
+    cdef const char *top = encoded
+    cdef char *buffer = <char *>malloc(most_bytes)
+    cdef size_t length
+    if not buffer:
+        raise MemoryError
+    try:
+        with nogil:
+            length = c.list_members(top, buffer, most_bytes)
+        # What follows the last line break was cut.
+        return buffer[:length].split(b"\n")[:-1]
+    finally:
+        free(buffer)
+
+
+def drop_inheritable_capabilities():
+    """Keep this thread's capabilities from the programs that it starts."""
+    if error := c.drop_inheritable_capabilities():
+        raise_errno(error, None)
+
+
+# The parsers of cgroup files, which only the sampler runs, so that tests can reach them.
+
+cdef size_t fill_keys(c.key *keys, list names) except? 0:
+    cdef bytes name
+    at_most(len(names), c.MAX_KEYS, "keys in a file")
+    for i, name in enumerate(names):
+        keys[<size_t>i] = c.key(name, len(name))
+    return len(names)
+
+
+def parse_number(bytes text not None):
+    return optional(c.parse_number(text, len(text)))
+
+
+def parse_cpu_list(bytes text not None):
+    return optional(c.parse_cpu_list(text, len(text)))
+
+
+def count_ids(bytes text not None):
+    return c.count_ids(text, len(text), b"\n")
+
+
+def parse_keyed(bytes text not None, list names not None, bint pressure=False):
+    """Whether the text is sound, and the value of each name."""
+    cdef c.key keys[c.MAX_KEYS]
+    cdef uint64_t values[c.MAX_KEYS]
+    cdef size_t count = fill_keys(keys, names)
+    cdef bint sound = c.parse_keyed(text, len(text), pressure, keys, count, values)
+    return sound, [optional(values[i]) for i in range(count)]
+
+
+cdef void append_device(
+    void *found, uint32_t major, uint32_t minor, size_t key, uint64_t value
+) noexcept with gil:
+    (<list>found).append((major, minor, key, value))
+
+
+def parse_devices(bytes text not None, list names not None):
+    """Whether the text is sound, and each major, minor, position in `names` and value."""
+    cdef c.key keys[c.MAX_KEYS]
+    cdef list found = []
+    cdef size_t count = fill_keys(keys, names)
+    cdef bint sound = c.parse_devices(text, len(text), keys, count, append_device, <void *>found)
+    return sound, found

@@ -1,9 +1,8 @@
-"""Label values as the text format wants them."""
+"""The labels of the agent's page, where an empty value and a zero are shown."""
 
 from collections.abc import Mapping
 
-LONGEST_VALUE = 256
-_ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
+from jobmeter._native import text
 
 
 class Whole(str):
@@ -11,17 +10,10 @@ class Whole(str):
 
 
 def clean(value: object) -> str:
-    """Valid UTF-8 of at most 256 bytes, cut between characters."""
-    if isinstance(value, Whole):
-        return value
-    text = str(value)[: LONGEST_VALUE + 3].encode(errors="surrogateescape").decode(errors="replace")
-    return text.encode()[:LONGEST_VALUE].decode(errors="ignore")
+    """The value as a label holds it: valid UTF-8 of at most 256 bytes, cut between characters."""
+    return value if isinstance(value, Whole) else text.label_value(value)
 
 
 def render(labels: Mapping[str, object]) -> bytes:
-    pairs = (
-        f'{name}="{clean(value).translate(_ESCAPES)}"'
-        for name, value in labels.items()
-        if value is not None
-    )
-    return ",".join(pairs).encode()
+    """`a="1",b="2"`, without those that are None."""
+    return text.render_labels(labels, Whole)

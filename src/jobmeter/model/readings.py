@@ -13,7 +13,7 @@ Cadence = Literal["tick", "event", "memory", "slow", "rare"]
 
 @dataclass(frozen=True)
 class CgroupFile:
-    """csrc/plan.h says what each format and cadence means."""
+    """csrc/sampler/plan.h says what each format and cadence means."""
 
     name: str
     format: Format = "number"

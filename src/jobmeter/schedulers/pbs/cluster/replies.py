@@ -12,8 +12,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import TypeVar
 
-from jobmeter._native import sampler
 from jobmeter._native.cells import Cell, Row, text
+from jobmeter._native.replies import RowMaker
 from jobmeter.base.commands import CommandError, NotOffered, Runner, blocks
 from jobmeter.base.text import as_text, without_surrogates
 
@@ -92,7 +92,7 @@ class Listing:
 
         A resource is named as `Resource_List.mem`.
         """
-        maker = sampler.RowMaker([text("name"), *cells], "", _unescape)
+        maker = RowMaker([text("name"), *cells], "", _unescape)
         tables = (maker.from_pbs(block, self._indent) for block in self._blocks())
         return itertools.islice(itertools.chain.from_iterable(tables), 1, None)
 

@@ -1,11 +1,15 @@
-# Rows of cells from the schedulers' long replies, which Python is too slow to take apart.
+"""Rows of cells from the schedulers' long replies, which Python is too slow to take apart."""
 
+cimport cython
 from cpython.dict cimport PyDict_GetItem
 from cpython.list cimport PyList_GetItem, PyList_New, PyList_SetItem
 from cpython.object cimport PyObject
 from cpython.ref cimport Py_INCREF
-from cpython.unicode cimport PyUnicode_DecodeUTF8
-from libc.string cimport memchr, memset
+from libc.stdint cimport uint8_t, uint32_t, uint64_t
+from libc.string cimport memchr, memcpy, memset
+
+from . cimport _csrc as c
+from ._helpers cimport decoded
 
 cdef enum:
     TEXT_CELL, NUMBER_CELL, MOMENT_CELL, SHARED_CELL
@@ -15,13 +19,9 @@ cdef enum:
     MOST_SHARED_CELLS = 16384
 
 
-cdef str decoded(const char *text, size_t length):
-    return PyUnicode_DecodeUTF8(text, length, "replace")
-
-
 @cython.final
 cdef class RowMaker:
-    """For one reply. jobmeter.schedulers.cells describes the cells.
+    """Makes the rows of one reply. jobmeter._native.cells describes the cells.
 
     A field that a record lacks is `absent`. `unescape` is for PBS's strings.
     """

@@ -1,11 +1,22 @@
-# Reading /proc. Each batch is read in one `nogil` block: winning the GIL back can take 5 ms.
+"""Reads processes from /proc.
 
-from libc.errno cimport ENOMEM, ESRCH
-from libc.stdlib cimport strtol
+Each batch is read in one `nogil` block, since winning the GIL back can take 5 ms.
+"""
+
+import os
+
+cimport cython
+from libc.errno cimport ENOMEM, ESRCH, errno
+from libc.stdint cimport uint8_t, uint64_t
+from libc.stdlib cimport calloc, free, strtol
 from libc.string cimport memset, strndup
 
+from . cimport _csrc as c
+from ._dirent cimport DIR, closedir, dirent, opendir, readdir
+from ._helpers cimport raise_errno
 
-cdef struct Look:
+
+cdef struct ProcessRead:
     int pid, error
     c.proc_stat stat
     c.proc_status status
@@ -19,7 +30,7 @@ cdef class Batch:
 
     cdef c.proc proc
     cdef bint is_open
-    cdef Look *looks
+    cdef ProcessRead *reads
     cdef size_t count
 
     def __cinit__(self, str path not None, list pids not None, int keep_below=0):
@@ -27,22 +38,22 @@ cdef class Batch:
         self.is_open = True
         if error := c.proc_open(&self.proc, encoded, keep_below):
             raise_errno(error, path)
-        self.looks = <Look *>calloc(len(pids) + 1, sizeof(Look))
-        if not self.looks:
+        self.reads = <ProcessRead *>calloc(len(pids) + 1, sizeof(ProcessRead))
+        if not self.reads:
             raise MemoryError
         for pid in pids:
-            self.looks[self.count].pid = pid
+            self.reads[self.count].pid = pid
             self.count += 1
 
     def __dealloc__(self):
         for i in range(self.count):
-            free(self.looks[i].groups)
-        free(self.looks)
+            free(self.reads[i].groups)
+        free(self.reads)
         if self.is_open:
             c.proc_close(&self.proc)
 
 
-cdef struct Entry:
+cdef struct PidEntry:
     long pid
     uint64_t inode
 
@@ -56,7 +67,7 @@ def list_processes(str path not None):
     """The inode of each pid's directory. The kernel gives a new process a new one."""
     cdef bytes encoded = os.fsencode(path)
     cdef DIR *directory = opendir(encoded)
-    cdef Entry entries[ENTRIES_AT_ONCE]
+    cdef PidEntry entries[ENTRIES_AT_ONCE]
     cdef dirent *entry = NULL
     cdef char *end
     cdef size_t i, count = ENTRIES_AT_ONCE
@@ -84,17 +95,17 @@ def list_processes(str path not None):
 def read_credentials(str path not None, list pids not None):
     """For each pid its real uid and the text of its supplementary groups, or an errno."""
     cdef Batch batch = Batch(path, pids)
-    cdef Look *look
+    cdef ProcessRead *read
     cdef size_t i
     with nogil:
         for i in range(batch.count):
-            look = &batch.looks[i]
-            look.error = c.proc_read_status(&batch.proc, look.pid, &look.status)
-            if not look.error:
-                look.groups = strndup(look.status.groups.name, look.status.groups.length)
-                look.error = 0 if look.groups else ENOMEM
+            read = &batch.reads[i]
+            read.error = c.proc_read_status(&batch.proc, read.pid, &read.status)
+            if not read.error:
+                read.groups = strndup(read.status.groups.name, read.status.groups.length)
+                read.error = 0 if read.groups else ENOMEM
     return [
-        batch.looks[i].error or (batch.looks[i].status.uid, <bytes>batch.looks[i].groups)
+        batch.reads[i].error or (batch.reads[i].status.uid, <bytes>batch.reads[i].groups)
         for i in range(batch.count)
     ]
 
@@ -102,13 +113,13 @@ def read_credentials(str path not None, list pids not None):
 def read_lineages(str path not None, list pids not None):
     """For each pid its start, parent and session, or an errno. Can hang."""
     cdef Batch batch = Batch(path, pids)
-    cdef Look *looks = batch.looks
+    cdef ProcessRead *reads = batch.reads
     cdef size_t i
     with nogil:
         for i in range(batch.count):
-            looks[i].error = c.proc_read_stat(&batch.proc, looks[i].pid, &looks[i].stat)
+            reads[i].error = c.proc_read_stat(&batch.proc, reads[i].pid, &reads[i].stat)
     return [
-        looks[i].error or (looks[i].stat.start, looks[i].stat.parent, looks[i].stat.session)
+        reads[i].error or (reads[i].stat.start, reads[i].stat.parent, reads[i].stat.session)
         for i in range(batch.count)
     ]
 
@@ -166,17 +177,17 @@ cdef class Process:
         return as_tuple(self.process.stat.reaped)
 
 
-cdef void read_in_order(c.proc *proc, Look *looks, size_t count) noexcept nogil:
+cdef void read_in_order(c.proc *proc, ProcessRead *reads, size_t count) noexcept nogil:
     """An orphan gets its new parent in its sleep, and may be gone itself by the next reading."""
     cdef uint8_t gone[PID_BUCKETS]  # two pids in a bucket only cost a read
     cdef size_t i
     memset(gone, 0, sizeof(gone))
     for i in range(count):
-        if gone[looks[i].process.stat.parent % PID_BUCKETS]:
-            c.process_doubt(looks[i].process)
-        looks[i].error = c.process_read(proc, looks[i].process)
-        if looks[i].error == ESRCH:
-            gone[<size_t>looks[i].process.pid % PID_BUCKETS] = True
+        if gone[reads[i].process.stat.parent % PID_BUCKETS]:
+            c.process_doubt(reads[i].process)
+        reads[i].error = c.process_read(proc, reads[i].process)
+        if reads[i].error == ESRCH:
+            gone[<size_t>reads[i].process.pid % PID_BUCKETS] = True
 
 
 def read_processes(str path not None, list processes not None, int keep_below):
@@ -189,14 +200,14 @@ def read_processes(str path not None, list processes not None, int keep_below):
         process = <Process?>held[i]
         if process.is_being_read:
             raise RuntimeError("another thread is reading these processes")
-        batch.looks[i].process = &process.process
+        batch.reads[i].process = &process.process
     for process in held:
         process.is_being_read = True
     with nogil:
-        read_in_order(&batch.proc, batch.looks, batch.count)
+        read_in_order(&batch.proc, batch.reads, batch.count)
     for process in held:
         process.is_being_read = False
-    return {held[i]: batch.looks[i].error for i in range(batch.count) if batch.looks[i].error}
+    return {held[i]: batch.reads[i].error for i in range(batch.count) if batch.reads[i].error}
 
 
 cdef void add_spent(c.spent *total, c.spent more) noexcept:

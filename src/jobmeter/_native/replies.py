@@ -1,3 +1,0 @@
-from jobmeter._native.sampler import RowMaker
-
-__all__ = ["RowMaker"]
