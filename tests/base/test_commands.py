@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from jobmeter.base import commands
-from jobmeter.base.commands import CommandError, NotInstalled, Runner
+from jobmeter.base.commands import CommandError, NotInstalled, Runner, TimedOut
 from jobmeter.base.ssh import SshRunner
 from tests.support.sites import SSH, wait_for_end
 
@@ -22,17 +22,17 @@ def test_a_command_that_hangs_is_ended_with_its_children(site, monkeypatch, wait
     if not waits:
         wait_for_end(script)
     monkeypatch.setattr(commands, "time", SimpleNamespace(monotonic=lambda: time.monotonic() + 600))
-    with pytest.raises(CommandError, match="no whole answer within 600s"):
+    with pytest.raises(TimedOut, match="did not finish within 600s"):
         next(reply)
     wait_for_end(child)
 
 
-def test_a_poll_that_is_under_way_runs_nothing_more_after_the_order_to_stop(site):
+def test_a_poll_that_is_under_way_runs_nothing_more_after_shutdown(site):
     site.script("squeue", "echo 2007")
     runner = Runner(120)
     assert runner.text("squeue") == "2007\n"
     runner.close()
-    with pytest.raises(CommandError, match="order to stop"):
+    with pytest.raises(CommandError, match="shutting down"):
         runner.text("squeue")
 
 

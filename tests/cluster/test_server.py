@@ -2,6 +2,9 @@
 
 import json
 import os
+import re
+import subprocess
+import sys
 
 import pytest
 
@@ -74,7 +77,7 @@ def test_a_command_that_fails_costs_its_own_series(slurm, command, collector, se
 def test_a_poll_that_breaks_fails_every_collector(slurm, monkeypatch):
     monitor = slurm.monitor()
     monitor.poll()
-    monkeypatch.setattr("jobmeter.cluster.ledger.Ledger.record", None)
+    monkeypatch.setattr("jobmeter.cluster.job_events.JobEvents.record", None)
     page = monitor.poll()
     assert page.failing() == {"version", "jobs", "finished", "nodes", "health", "node_layouts"}
     assert not page.find("hpc_node_cpus")
@@ -146,7 +149,7 @@ def test_a_host_that_is_out_of_reach_at_first_is_waited_for(slurm, ssh):
         ("--cluster.interval=0", "above zero"),
     ],
 )
-def test_what_no_retry_would_mend_ends_the_command(pbs, flag, cause):
+def test_what_no_retry_would_fix_ends_the_command(pbs, flag, cause):
     done = jobmeter("cluster", "--web.listen-address=127.0.0.1:0", flag)
     assert done.returncode
     assert cause in done.stderr
@@ -167,5 +170,31 @@ def test_doctor(slurm):
 
 def test_doctor_names_the_setting(site):
     assert "--cluster.ssh=USER@HOST" in jobmeter("doctor", "--cluster").stdout
-    site.load("pbs-master-v1")
-    assert "job_history_enable" in jobmeter("doctor", "--cluster").stdout
+
+
+@pytest.mark.parametrize(
+    ("body", "advised"),
+    [("exec sleep 3600", True), ("echo did not finish within 5s >&2; exit 1", False)],
+)
+def test_doctor_advises_a_longer_deadline_only_for_a_missed_one(slurm, body, advised):
+    slurm.script("squeue", body)
+    said = jobmeter("doctor", "--cluster", "--cluster.timeout=5s").stdout
+    (after,) = [part for part in said.split("FAILED") if part.strip().startswith("jobs: squeue")]
+    assert ("raise --cluster.timeout" in after) == advised
+
+
+def test_the_flags_of_doctor_load_no_cluster_side():
+    script = (
+        "import argparse, sys; from jobmeter.cluster import diagnosis;"
+        "diagnosis.add_flags(argparse.ArgumentParser()); print(*sys.modules)"
+    )
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert "jobmeter.schedulers.slurm" in loaded
+    assert not [name for name in loaded if re.match(r"prometheus|jobmeter.sched.*\.cluster$", name)]
+
+
+def test_a_page_of_slurms_is_not_found_on_another_scheduler(pbs):
+    monitor = pbs.monitor()
+    monitor.poll()
+    assert monitor.get("/metrics/jobs").status == 404
+    assert b"/metrics/jobs" not in monitor.get("/").body

@@ -16,8 +16,9 @@ from jobmeter.base.commands import CommandError, blocks
 from jobmeter.export.labels import render
 from jobmeter.schedulers.gridengine.cluster import markup
 from jobmeter.schedulers.pbs.cluster import jobs, nodes
-from jobmeter.schedulers.pbs.cluster.replies import Listing, entries
+from jobmeter.schedulers.pbs.cluster.replies import Listing
 from jobmeter.schedulers.slurm.cluster import rows
+from tests.support.pbs_entries import entries
 from tests.support.sites import DATA
 
 many = settings(max_examples=200, suppress_health_check=[HealthCheck.too_slow])
@@ -51,7 +52,7 @@ def pbs_value(entry, field):
 
 
 def assert_pbs_agrees(reply, fields, size=4096):
-    plain = [[entry.name, *(pbs_value(entry, f) for f in fields)] for entry in entries([reply])]
+    plain = [[entry.name, *(pbs_value(entry, f) for f in fields)] for entry in entries(reply)]
     assert list(Listing(chunked(reply, size)).rows(list(map(text, fields)))) == plain
     together = Listing([reply]).rows([shared(as_is, *fields)])
     assert [[name, *values] for name, values in together] == plain

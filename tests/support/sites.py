@@ -15,9 +15,11 @@ import psutil
 from prometheus_client.parser import text_string_to_metric_families
 
 from jobmeter.base.commands import Runner
+from jobmeter.base.flags import Parser
 from jobmeter.base.health import Health
 from jobmeter.cluster.poll import Poller
 from jobmeter.cluster.server import ClusterServer
+from jobmeter.compat import cluster_schemas
 from jobmeter.web.server import Request
 from tests.support.waiting import wait_for
 
@@ -115,17 +117,19 @@ class Site:
 class Monitor:
     """Cluster mode in this process, polled by hand."""
 
-    def __init__(self, schemas):
-        health = Health()
-        poller = Poller(Runner(120), health, None, "vpenso" in schemas)
-        self._service = ClusterServer(poller, health, schemas, with_users=True, agent_port=9307)
+    def __init__(self, names):
+        cluster_schemas.add_flags(parser := Parser())
+        words = ["--slurm.jobs-users-accts", *(f"--metrics.schema={name}" for name in names)]
+        health, schemas = Health(), cluster_schemas.chosen(parser.parse_args(words))
+        poller = Poller(Runner(120), health, None, schemas)
+        self._server = ClusterServer(poller, health, schemas, agent_port=9307)
 
     def poll(self):
-        self._service.poll()
+        self._server.poll()
         return self.page("/metrics")
 
     def get(self, path):
-        return self._service.routes()[path](Request(path, {}))
+        return self._server.routes()[path](Request(path, {}))
 
     def page(self, path):
         response = self.get(path)
@@ -160,9 +164,9 @@ class Served:
 
 
 @contextmanager
-def serving(*flags):
+def serving(*flags, program=JOBMETER):
     """The real command, once its first poll has ended. It must stop cleanly when told to."""
-    command = [*JOBMETER, "cluster", "--web.listen-address=127.0.0.1:0", "--cluster.timeout=2m"]
+    command = [*program, "cluster", "--web.listen-address=127.0.0.1:0", "--cluster.timeout=2m"]
     with (
         tempfile.NamedTemporaryFile() as log,
         subprocess.Popen([*command, *flags], stderr=log) as process,
@@ -194,5 +198,5 @@ def wait_for_end(pid):
     wait_for(has_ended, f"the end of process {pid}", pause=0.02)
 
 
-def jobmeter(*arguments):
-    return subprocess.run([*JOBMETER, *arguments], capture_output=True, text=True, timeout=120)
+def jobmeter(*arguments, program=JOBMETER):
+    return subprocess.run([*program, *arguments], capture_output=True, text=True, timeout=120)

@@ -27,7 +27,7 @@ SETTINGS = {
 
 
 class CommandError(Exception):
-    """The command gave no whole answer."""
+    """The command failed, or its output is incomplete."""
 
     def __init__(self, message: str, status: int | None = None) -> None:
         super().__init__(message)
@@ -35,7 +35,11 @@ class CommandError(Exception):
 
 
 class NotInstalled(CommandError):
-    pass
+    """The command is not on the PATH, or is another scheduler's of the same name."""
+
+
+class TimedOut(CommandError):
+    """The command missed its deadline."""
 
 
 class NotOffered(CommandError):
@@ -48,6 +52,7 @@ class Runner:
     def __init__(self, timeout: float) -> None:
         self.timeout = timeout
         self.place = "this machine"
+        self.last_start = 0.0  # of any command, on the monotonic clock
         self._running: set[subprocess.Popen[bytes]] = set()
         self._closed = False
 
@@ -59,26 +64,26 @@ class Runner:
 
         `not_offered` is the text on standard error that means `NotOffered`.
         """
-        name = command[0]
+        name, self.last_start = command[0], time.monotonic()
         process = self._start(self._command_line(command), self._environment())
         self._running.add(process)
-        complaints = bytearray()
+        stderr = bytearray()
         try:
             # Only now, so that `close` either finds the process or is found here.
             if self._closed:
-                raise CommandError(f"{name} came after the order to stop")
-            yield from self._drain(name, process, complaints)
+                raise CommandError(f"{name} was cancelled: shutting down")
+            yield from self._drain(name, process, stderr)
         finally:
             _end(process)
             self._running.discard(process)
             for pipe in (process.stdout, process.stderr):
                 assert pipe
                 pipe.close()
-        complaint = " ".join(as_text(complaints).split())
-        if not_offered and not_offered in complaint:
-            raise NotOffered(f"{name}: {complaint}")
+        message = " ".join(as_text(stderr).split())
+        if not_offered and not_offered in message:
+            raise NotOffered(f"{name}: {message}")
         if process.returncode:
-            raise self._failure(name, process.returncode, complaint[-300:])
+            raise self._failure(name, process.returncode, message[-300:])
 
     def close(self) -> None:
         """End the commands that run, and any that another thread still starts."""
@@ -93,8 +98,8 @@ class Runner:
         kept = {k: v for k, v in os.environ.items() if not k.startswith(FILTERING_VARIABLES)}
         return kept | SETTINGS
 
-    def _failure(self, name: str, status: int, complaint: str) -> CommandError:
-        return CommandError(f"{name} ended with status {status}: {complaint}".rstrip(": "), status)
+    def _failure(self, name: str, status: int, message: str) -> CommandError:
+        return CommandError(f"{name} ended with status {status}: {message}".rstrip(": "), status)
 
     def _start(
         self, command: Sequence[str], environment: Mapping[str, str]
@@ -114,11 +119,11 @@ class Runner:
             raise CommandError(f"cannot run {command[0]}: {error.strerror}") from error
 
     def _drain(
-        self, name: str, process: subprocess.Popen[bytes], complaints: bytearray
+        self, name: str, process: subprocess.Popen[bytes], stderr: bytearray
     ) -> Iterator[bytes]:
         assert process.stdout and process.stderr
         deadline = time.monotonic() + self.timeout
-        late = CommandError(f"{name} gave no whole answer within {self.timeout:g}s")
+        late = TimedOut(f"{name} did not finish within {self.timeout:g}s")
         output, errors = process.stdout.fileno(), process.stderr.fileno()
         size = 0
         with selectors.DefaultSelector() as selector:
@@ -132,7 +137,7 @@ class Runner:
                     if not (chunk := os.read(ready.fd, _CHUNK_BYTES)):
                         selector.unregister(ready.fd)
                     elif ready.fd == errors:
-                        complaints[:] = (complaints + chunk)[-_MOST_STDERR_BYTES:]
+                        stderr[:] = (stderr + chunk)[-_MOST_STDERR_BYTES:]
                     elif (size := size + len(chunk)) > MOST_OUTPUT_BYTES:
                         raise CommandError(f"{name} printed over {MOST_OUTPUT_BYTES >> 20} MiB")
                     else:
@@ -142,7 +147,7 @@ class Runner:
             except subprocess.TimeoutExpired:
                 raise late from None
             if selector.select(0):
-                complaints += os.read(errors, _CHUNK_BYTES)
+                stderr += os.read(errors, _CHUNK_BYTES)
 
 
 def _end(process: subprocess.Popen[bytes]) -> None:

@@ -59,11 +59,11 @@ class SshRunner(Runner):
     def _environment(self) -> Mapping[str, str]:
         return os.environ
 
-    def _failure(self, name: str, status: int, complaint: str) -> CommandError:
+    def _failure(self, name: str, status: int, message: str) -> CommandError:
         # The status is the same when `timeout` is missing, or a library that the command needs.
-        if status == _NOT_FOUND and name in complaint.partition("env: ")[2]:
+        if status == _NOT_FOUND and name in message.partition("env: ")[2]:
             return NotInstalled(f"{name} is not on the PATH at {self.place}")
         # Slurm's commands can end with 255 too, but then they say who they are.
-        if status == _SSH_FAILED and name not in complaint:
-            return CommandError(f"ssh to {self.place} failed: {complaint}")
-        return super()._failure(name, status, complaint)
+        if status == _SSH_FAILED and name not in message:
+            return CommandError(f"ssh to {self.place} failed: {message}")
+        return super()._failure(name, status, message)

@@ -1,22 +1,30 @@
-"""The series in which cluster mode describes itself, under the agent's names."""
+"""The series in which cluster mode describes itself.
+
+Those that the agent has too take their names and help from the agent's declaration.
+"""
 
 import platform
+import time
 from collections.abc import Iterator
 
-from prometheus_client import CollectorRegistry, ProcessCollector
+from prometheus_client import ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from jobmeter import __version__
 from jobmeter.base.health import Health
+from jobmeter.cluster.page_writer import PageWriter
 from jobmeter.export.agent_series import FAMILIES
 
 _HELP = {family.name: family.help for family in FAMILIES}
 
 
-class _HealthCollector(Collector):
+class OwnSeries(Collector):
+    """The version, the collectors' health and the process's usage, as they are at a scrape."""
+
     def __init__(self, health: Health) -> None:
         self._health = health
+        self._process = ProcessCollector(registry=None)
 
     def collect(self) -> Iterator[Metric]:
         name = "jobmeter_build_info"
@@ -36,9 +44,17 @@ class _HealthCollector(Collector):
             errors.add_metric([source], count)
         yield errors
 
+        for family in self._process.collect():
+            # A counter's family lacks the `_total` that its sample has.
+            family.documentation = _HELP.get(family.samples[0].name, family.documentation)
+            yield family
 
-def own_registry(health: Health) -> CollectorRegistry:
-    registry = CollectorRegistry()
-    registry.register(_HealthCollector(health))
-    ProcessCollector(registry=registry)
-    return registry
+
+def add_poll_times(page: PageWriter, began: float) -> None:
+    took = time.time() - began
+    page.add_one(
+        "jobmeter_cluster_poll_timestamp_seconds", "When the last poll began.", round(began, 3)
+    )
+    page.add_one(
+        "jobmeter_cluster_poll_duration_seconds", "How long the last poll took.", round(took, 3)
+    )

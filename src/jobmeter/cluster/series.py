@@ -1,15 +1,14 @@
 """The `hpc_queue_`, `hpc_node_` and `hpc_scheduler_` series, and the table that defines them."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import repeat
 from operator import attrgetter
 from typing import NamedTuple
 
-from prometheus_client import generate_latest
-
 from jobmeter.cluster.page_writer import PageWriter, labels, labels_of
-from jobmeter.cluster.poll import Snapshot
+from jobmeter.cluster.schema import ClusterSchema
+from jobmeter.cluster.snapshot import AnySnapshot
 from jobmeter.cluster.tally import Tally
 from jobmeter.model.queue import QUEUE_STATES, REASONS, ClusterNode, QueuedJob
 
@@ -19,7 +18,7 @@ class Series(NamedTuple):
     meaning: str
 
 
-# By name, after `hpc_`. The ledger defines the two that outlast a poll.
+# By name, after `hpc_`. `JobEvents` defines the two that outlast a poll.
 SERIES = {
     "queue_jobs": Series("queue,state", "Jobs, with each array task as one."),
     "queue_cpus": Series("queue,state", "CPUs that pending jobs ask for and others hold."),
@@ -59,29 +58,31 @@ _IDENTITY = {label: label for label in SERIES["queue_job_info"].labels.split(","
 _NODE_AMOUNTS = ("cpus", "gpus", "memory_bytes")
 
 
-def _kind_of(name: str) -> str:
-    return "counter" if name.endswith("_total") else "gauge"
-
-
-def render(page: PageWriter, snapshot: Snapshot) -> None:
+def render(page: PageWriter, snapshot: AnySnapshot) -> None:
     if snapshot.jobs is not None:
         _queues(page, snapshot.tallies, snapshot.queues(), snapshot.time)
-        _add(page, "queue_job_info", _ones(labels_of(snapshot.ledger.runs(), **_IDENTITY)))
-        page.add_rendered(generate_latest(snapshot.ledger.waits))
+        _add_large(page, "queue_job_info", _ones(labels_of(snapshot.events.runs(), **_IDENTITY)))
+        page.add_collector(snapshot.events.waits)
         if snapshot.finished is not None:
-            page.add_rendered(generate_latest(snapshot.ledger.finished_jobs))
+            page.add_collector(snapshot.events.finished_jobs)
     if snapshot.inventory:
         _nodes(page, snapshot.inventory.present())
     if snapshot.version:
-        identity = labels(scheduler=snapshot.scheduler, version=snapshot.version)
-        _add(page, "scheduler_info", [(identity, 1)])
+        _add(page, "scheduler_info", {(snapshot.scheduler, snapshot.version): 1})
     for name, values in snapshot.statistics.families.items() if snapshot.statistics else ():
-        label = SERIES[f"scheduler_{name}"].labels
-        _add(page, f"scheduler_{name}", [(labels(**{label: k}), v) for k, v in values.items()])
+        _add(page, f"scheduler_{name}", {(key,): value for key, value in values.items()})
 
 
-def _add(page: PageWriter, name: str, samples: Iterable[tuple[str, float]]) -> None:
-    page.add(f"hpc_{name}", SERIES[name].meaning, samples, _kind_of(name))
+NATIVE = ClusterSchema(render)
+
+
+def _add(page: PageWriter, name: str, values: Mapping[tuple[str, ...], float]) -> None:
+    label_names, meaning = SERIES[name]
+    page.add(f"hpc_{name}", meaning, label_names.split(","), values, name.endswith("_total"))
+
+
+def _add_large(page: PageWriter, name: str, samples: Iterable[tuple[str, float]]) -> None:
+    page.add_large(f"hpc_{name}", SERIES[name].meaning, samples)
 
 
 def _ones(keys: Iterable[str]) -> Iterable[tuple[str, float]]:
@@ -97,21 +98,20 @@ def _queues(
     for alike in tallies:
         if alike.example.state != "finished":
             groups[alike.example.queue, alike.example.state].append(alike)
-    labelled = {labels(queue=queue, state=state): group for (queue, state), group in groups.items()}
     for name in ("jobs", *_NODE_AMOUNTS):
         amount = attrgetter("tasks" if name == "jobs" else name)
-        _add(page, f"queue_{name}", [(k, sum(map(amount, group))) for k, group in labelled.items()])
+        _add(page, f"queue_{name}", {key: sum(map(amount, group)) for key, group in groups.items()})
 
-    by_reason: list[tuple[str, float]] = []
-    oldest: list[tuple[str, float]] = []
+    by_reason: dict[tuple[str, ...], float] = {}
+    oldest: dict[tuple[str, ...], float] = {}
     for queue in queues:
         pending = groups[queue, "pending"]
         tasks: Counter[str] = Counter()
         for alike in pending:
             tasks[alike.example.reason] += alike.tasks
-        by_reason += [(labels(queue=queue, reason=reason), tasks[reason]) for reason in REASONS]
+        by_reason |= {(queue, reason): tasks[reason] for reason in REASONS}
         if submitted := [alike.first_submitted for alike in pending if alike.first_submitted]:
-            oldest.append((labels(queue=queue), max(0, int(now) - min(submitted))))
+            oldest[(queue,)] = max(0, int(now) - min(submitted))
     _add(page, "queue_pending_jobs", by_reason)
     _add(page, "queue_oldest_wait_seconds", oldest)
 
@@ -120,7 +120,9 @@ def _nodes(page: PageWriter, nodes: Sequence[ClusterNode]) -> None:
     keys = labels_of(nodes, node="name")
     for name in (*_NODE_AMOUNTS, *(f"allocated_{amount}" for amount in _NODE_AMOUNTS)):
         values = zip(keys, map(attrgetter(name), nodes), strict=True)
-        _add(page, f"node_{name}", [(key, value) for key, value in values if value is not None])
-    _add(page, "node_state", _ones(labels_of(nodes, node="name", state="state")))
+        _add_large(
+            page, f"node_{name}", [(key, value) for key, value in values if value is not None]
+        )
+    _add_large(page, "node_state", _ones(labels_of(nodes, node="name", state="state")))
     served = [labels(node=node.name, queue=queue) for node in nodes for queue in node.queues]
-    _add(page, "node_queue_info", _ones(served))
+    _add_large(page, "node_queue_info", _ones(served))

@@ -7,80 +7,91 @@ import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 
 from prometheus_client import generate_latest
 
 from jobmeter.base.health import Health
-from jobmeter.cluster import series
-from jobmeter.cluster.own_series import own_registry
+from jobmeter.cluster.own_series import OwnSeries, add_poll_times
 from jobmeter.cluster.page_writer import PageWriter
-from jobmeter.cluster.poll import COLLECTORS, Poller, Snapshot
+from jobmeter.cluster.poll import COLLECTORS, Poller
+from jobmeter.cluster.schema import ClusterSchema, ExtraPage
+from jobmeter.cluster.snapshot import AnySnapshot
 from jobmeter.cluster.targets import TARGETS_PATH, node_targets, target_groups
-from jobmeter.compat import mso4sc, slurmctld, vpenso
 from jobmeter.web.server import METRICS_TYPE, Handler, Request, Response
 
 log = logging.getLogger(__name__)
-Renderer = Callable[[PageWriter, Snapshot], None]
 
-SCHEMAS: dict[str, Renderer] = {
-    "native": series.render,
-    "vpenso": vpenso.render,
-    "mso4sc": mso4sc.render,
-}
 METRICS_PATH = "/metrics"
-# The collector without which each of Slurm's pages would be empty.
-_NEEDS = {
-    "/metrics/jobs": ("jobs",),
-    "/metrics/nodes": ("nodes",),
-    "/metrics/partitions": ("jobs", "nodes"),
-    "/metrics/scheduler": ("health",),
-    slurmctld.USERS_PATH: ("jobs",),
-}
+# A poll is stuck when it has started no command for twice their deadline and this long.
+_STUCK_MARGIN_SECONDS = 60
 _NOT_YET = "the first poll has not ended"
 
 
 @dataclass(frozen=True)
 class Published:
+    """What scrapes are given until the next poll ends."""
+
     scheduler: str = ""
-    pages: Mapping[str, bytes] = field(default_factory=dict)
+    metrics: bytes = b""
+    targets: bytes = b""
+    # By path. Most sites scrape none of these, so each is rendered at its first scrape.
+    extra_pages: Mapping[str, Callable[[], bytes]] = field(default_factory=dict)
     failures: Mapping[str, str] = field(default_factory=lambda: dict.fromkeys(COLLECTORS, _NOT_YET))
 
 
 @lru_cache(1)
 def _targets_page(targets: tuple[tuple[str, str], ...]) -> bytes:
-    """Nodes seldom come or go."""
+    """The JSON of the targets. Cached, since nodes seldom come or go."""
     return json.dumps(target_groups(dict(targets))).encode()
 
 
 class ClusterServer:
+    """Cluster mode's poll thread and routes."""
+
     def __init__(
-        self,
-        poller: Poller,
-        health: Health,
-        schemas: Sequence[str],
-        with_users: bool,
-        agent_port: int,
+        self, poller: Poller, health: Health, schemas: Sequence[ClusterSchema], agent_port: int
     ) -> None:
         self._poller = poller
         self._health = health
-        self._own = own_registry(health)
+        self._own = OwnSeries(health)
         self._schemas = schemas
         self._agent_port = agent_port
-        self._slurm_pages = dict(slurmctld.PAGES)
-        if with_users:
-            self._slurm_pages[slurmctld.USERS_PATH] = slurmctld.users_page
-        # So that a page and the verdict on its collectors are of one poll.
+        # So that a page and the success of its collectors are of one poll.
         self._lock = threading.Lock()
         self._publish(Published())
+        self._thread: threading.Thread | None = None
+        self._stopping = threading.Event()
+        self._poll_began: float | None = None  # while one is in progress
         self.polled = threading.Event()
 
-    def run(self, interval: float, stop: threading.Event) -> None:
-        while not stop.is_set():
-            began = time.monotonic()
+    def start(self, interval: float) -> None:
+        self._thread = threading.Thread(target=self._run, args=[interval], name="poll", daemon=True)
+        self._thread.start()
+
+    def stop(self) -> None:
+        self._stopping.set()
+
+    def is_alive(self) -> bool:
+        """Whether polls go on, for `/healthz` and the watchdog. Polls that fail count too.
+
+        A poll may run many commands in turn, so only the time since the last of them is limited.
+        """
+        if not (self._thread and self._thread.is_alive()):
+            return False
+        if (began := self._poll_began) is None:
+            return True
+        runner = self._poller.runner
+        silence = time.monotonic() - max(began, runner.last_start)
+        return silence < 2 * runner.timeout + _STUCK_MARGIN_SECONDS
+
+    def _run(self, interval: float) -> None:
+        while not self._stopping.is_set():
+            began = self._poll_began = time.monotonic()
             self.poll()
+            self._poll_began = None
             # A controller that is slow to answer gets a rest, not another poll at once.
-            stop.wait(max(interval - (time.monotonic() - began), interval / 2))
+            self._stopping.wait(max(interval - (time.monotonic() - began), interval / 2))
 
     def poll(self) -> None:
         # A poll makes objects for each job and no cycles, so searching them for garbage is waste.
@@ -88,7 +99,7 @@ class ClusterServer:
         try:
             self._publish(self._render(self._poller.poll()))
         except Exception as error:
-            log.exception("the poll broke")
+            log.exception("internal error in the poll")
             self._publish(Published(failures=dict.fromkeys(self._health.collectors(), repr(error))))
         finally:
             gc.enable()
@@ -97,30 +108,36 @@ class ClusterServer:
     def routes(self) -> dict[str, Handler]:
         return {
             "/": self._index,
-            "/healthz": lambda request: Response(b"OK\n"),
+            "/healthz": self._healthz,
             METRICS_PATH: self._metrics,
             TARGETS_PATH: self._targets,
-            **{path: partial(self._slurm_page, path) for path in _NEEDS},
+            **{
+                extra.path: partial(self._extra_page, schema, extra)
+                for schema in self._schemas
+                for extra in schema.pages
+            },
         }
 
-    def _render(self, snapshot: Snapshot) -> Published:
-        is_slurm = snapshot.scheduler == "slurm"
-        pages = {}
-        for path, render in self._slurm_pages.items() if is_slurm else ():
-            render(page := PageWriter(), snapshot)
-            pages[path] = bytes(page)
+    def _render(self, snapshot: AnySnapshot) -> Published:
+        schemas = [schema for schema in self._schemas if schema.applies_to(snapshot.scheduler)]
+        extra_pages: dict[str, Callable[[], bytes]] = {}
+        for schema in schemas:
+            for extra in schema.pages:
+                if not extra.missing_flag:
+                    extra.render(page := PageWriter(), snapshot)
+                    extra_pages[extra.path] = cache(page.__bytes__)
+        targets = b""
         if snapshot.inventory:
-            targets = node_targets(snapshot.inventory, self._agent_port)
-            pages[TARGETS_PATH] = _targets_page(tuple(targets.items()))
+            addresses = node_targets(snapshot.inventory, self._agent_port)
+            targets = _targets_page(tuple(addresses.items()))
         page = PageWriter()
-        for schema in self._schemas:
-            if is_slurm or schema == "native":
-                SCHEMAS[schema](page, snapshot)
-        began, took = round(snapshot.time, 3), round(time.time() - snapshot.time, 3)
-        page.add_one("jobmeter_cluster_poll_timestamp_seconds", "When the last poll began.", began)
-        page.add_one("jobmeter_cluster_poll_duration_seconds", "How long it took.", took)
-        pages[METRICS_PATH] = bytes(page)
-        return Published(snapshot.scheduler, pages, snapshot.failures)
+        for schema in schemas:
+            if schema.render:
+                schema.render(page, snapshot)
+        series = bytes(page)
+        add_poll_times(times := PageWriter(), snapshot.time)
+        metrics = series + bytes(times)
+        return Published(snapshot.scheduler, metrics, targets, extra_pages, snapshot.failures)
 
     def _publish(self, published: Published) -> None:
         with self._lock:
@@ -129,34 +146,37 @@ class ClusterServer:
             for collector in {*self._health.collectors(), *published.failures}:
                 self._health.report(collector, not published.failures.get(collector))
 
+    def _healthz(self, request: Request) -> Response:
+        if self.is_alive():
+            return Response(b"OK\n")
+        return Response(b"polling has stalled\n", status=503)
+
     def _metrics(self, request: Request) -> Response:
         with self._lock:
-            series, own = self._published.pages.get(METRICS_PATH, b""), generate_latest(self._own)
+            series, own = self._published.metrics, generate_latest(self._own)
         return Response(series + own, METRICS_TYPE)
 
-    def _slurm_page(self, path: str, request: Request) -> Response:
+    def _extra_page(self, schema: ClusterSchema, page: ExtraPage, request: Request) -> Response:
         published = self._published
-        if published.scheduler not in ("slurm", ""):
-            return Response(b"only Slurm has this page\n", status=404)
-        if path not in self._slurm_pages:
-            return Response(b"this page needs --slurm.jobs-users-accts\n", status=404)
-        causes = [published.failures.get(collector) for collector in _NEEDS[path]]
+        if published.scheduler and not schema.applies_to(published.scheduler):
+            return Response(f"only {schema.scheduler} has this page\n".encode(), status=404)
+        if page.missing_flag:
+            return Response(f"this page needs {page.missing_flag}\n".encode(), status=404)
+        causes = [published.failures.get(collector) for collector in page.collectors]
         if all(causes):
-            # As when slurmctld itself is down, `up` is 0.
+            # So that `up` is 0, as it would be for a server that is down.
             return Response(f"{causes[0]}\n".encode(), status=503)
-        return Response(published.pages[path], METRICS_TYPE)
+        return Response(published.extra_pages[page.path](), METRICS_TYPE)
 
     def _targets(self, request: Request) -> Response:
         published = self._published
         if cause := published.failures.get("nodes"):
             # After an error Prometheus keeps its targets. After an empty list it would drop them.
             return Response(f"{cause}\n".encode(), status=503)
-        return Response(published.pages[TARGETS_PATH], "application/json")
+        return Response(published.targets, "application/json")
 
     def _index(self, request: Request) -> Response:
-        paths = [METRICS_PATH, TARGETS_PATH, "/healthz"]
-        if self._published.scheduler == "slurm":
-            paths[1:1] = self._slurm_pages
+        paths = [METRICS_PATH, *self._published.extra_pages, TARGETS_PATH, "/healthz"]
         items = "".join(f'<li><a href=".{path}">{path}</a></li>' for path in paths)
         html = f"<!doctype html><title>jobmeter cluster</title><h1>jobmeter cluster</h1><ul>{items}"
         return Response(f"{html}</ul>\n".encode(), "text/html; charset=utf-8")

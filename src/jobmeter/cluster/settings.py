@@ -6,7 +6,7 @@ import re
 from jobmeter.base.commands import Runner
 from jobmeter.base.flags import timeout
 from jobmeter.base.ssh import SshRunner
-from jobmeter.cluster.engines import ENGINES
+from jobmeter.cluster.detection import scheduler_names
 
 PORT = 9341
 _AGENT_PORT = 9307
@@ -15,7 +15,7 @@ _AGENT_PORT = 9307
 def add_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--cluster.scheduler",
-        choices=ENGINES,
+        choices=scheduler_names(),
         type=str.lower,
         help="which scheduler to read (default: the one that is installed)",
     )
@@ -48,6 +48,14 @@ def open_runner(flags: argparse.Namespace) -> Runner:
     if flags.cluster_ssh:
         return SshRunner(flags.cluster_timeout, flags.cluster_ssh)
     return Runner(flags.cluster_timeout)
+
+
+def host_and_port(text: str) -> str:
+    """The type of a flag that names a scrape target."""
+    match = re.fullmatch(r"(?:[\w.-]+|\[[0-9a-fA-F:.]+\]):([0-9]{1,5})", text, re.ASCII)
+    if not (match and 0 < int(match[1]) < 65536):
+        raise argparse.ArgumentTypeError(f"{text!r} is not HOST:PORT")
+    return text
 
 
 def _destination(text: str) -> str:

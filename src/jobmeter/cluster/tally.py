@@ -3,16 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from operator import attrgetter
-from typing import Generic, TypeVar
+from typing import Generic
 
-from jobmeter.model.queue import QueuedJob
-
-AnyJob = TypeVar("AnyJob", bound=QueuedJob)
+from jobmeter.model.queue import AnyJob
 
 
 @dataclass(slots=True)
 class Tally(Generic[AnyJob]):
-    example: AnyJob  # what it has in `Job.ALIKE`, all of them have
+    example: AnyJob  # what it has in `QueuedJob.ALIKE`, all of them have
     jobs: int = 0  # with the tasks of an array that wait together as one
     tasks: int = 0
     cpus: int = 0

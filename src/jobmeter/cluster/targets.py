@@ -1,17 +1,17 @@
 """The node agents as Prometheus targets."""
 
-from jobmeter.model.queue import ClusterInventory
+from jobmeter.model.queue import ClusterInventory, ClusterNode
 
 TARGETS_PATH = "/api/v1/targets"
 
 
-def node_targets(inventory: ClusterInventory, port: int) -> dict[str, str]:
+def node_targets(inventory: ClusterInventory[ClusterNode], port: int) -> dict[str, str]:
     """The address of each node's agent, by the scheduler's name for the node."""
     return {node.name: f"{node.address or node.name}:{port}" for node in inventory.present()}
 
 
 def target_groups(targets: dict[str, str]) -> list[dict[str, object]]:
-    """In the form that `static_configs` and HTTP service discovery share.
+    """The targets in the form that `static_configs` and HTTP service discovery share.
 
     `instance` is the node's name, so that it joins with `node` on cluster mode's series.
     """

@@ -1,8 +1,8 @@
-"""Jobs, nodes and health in words that mean the same on every scheduler."""
+"""Jobs, nodes and statistics in words that mean the same on every scheduler."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import ClassVar, Generic, TypeVar
 
 QUEUE_STATES = ("pending", "running", "suspended", "finishing")
 REASONS = (
@@ -48,6 +48,8 @@ class QueuedJob:
 
 @dataclass(slots=True)
 class ClusterNode:
+    """One compute node, as its scheduler sees it."""
+
     name: str
     state: str  # one that docs/cluster.md lists, or "future" for one that is only planned
     queues: list[str]
@@ -60,20 +62,30 @@ class ClusterNode:
     address: str = ""  # where it differs from the name
 
 
-@dataclass
-class ClusterInventory:
-    nodes: Sequence[ClusterNode]
+# A scheduler may give subclasses, with more than all schedulers have in common.
+AnyJob = TypeVar("AnyJob", bound=QueuedJob)
+AnyNode = TypeVar("AnyNode", bound=ClusterNode, covariant=True)
+
+
+@dataclass(frozen=True)
+class ClusterInventory(Generic[AnyNode]):
+    """The cluster's nodes and queues."""
+
+    nodes: Sequence[AnyNode]
     queues: Mapping[str, str]  # each queue, with the scheduler's word for whether it is open
 
-    def present(self) -> list[ClusterNode]:
+    def present(self) -> list[AnyNode]:
         return [node for node in self.nodes if node.state != "future"]
 
 
 @dataclass
 class Statistics:
-    """The values of each `hpc_scheduler_` family, by its one label or by "" if it has none."""
+    """How the scheduler itself is doing."""
 
+    # The values of each `hpc_scheduler_` family, by its one label or by "" if it has none.
     families: dict[str, dict[str, float]] = field(default_factory=dict)
+    # Everything that it reported, under its own names.
+    raw: dict[str, int] = field(default_factory=dict)
 
 
 def load_state(cpus: int, allocated_cpus: int) -> str:

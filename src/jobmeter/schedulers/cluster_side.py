@@ -1,29 +1,52 @@
 """What cluster mode asks of a scheduler."""
 
-from collections.abc import Sequence
-from typing import Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
 
-from jobmeter.model.queue import ClusterInventory, QueuedJob, Statistics
+from jobmeter.base.commands import Runner
+from jobmeter.base.findings import Finding
+from jobmeter.base.health import Health
+from jobmeter.model.queue import ClusterInventory, ClusterNode, QueuedJob, Statistics
 
 
-class ClusterSide(Protocol):
-    """A scheduler. It only reads.
+class ClusterSide(ABC):
+    """Reads a scheduler's jobs, nodes and statistics through its client commands.
 
-    Each method raises `CommandError` without a whole answer, and `NotOffered` if this site has
+    Each method raises `CommandError` without a complete answer, and `NotOffered` if this site has
     none to give. A bad record is skipped and counted. All but `version` may run at once.
     """
 
     name: str
+    # What `doctor` advises when `finished` raises `NotOffered`.
+    finished_jobs_fix = ""
 
+    def __init__(self, runner: Runner, health: Health) -> None:
+        self._runner = runner
+        self._health = health
+
+    @abstractmethod
     def version(self) -> str:
-        """Raises `NotInstalled` for another scheduler, `UserError` for one too old to read."""
+        """The scheduler's version, which also shows that it is this scheduler.
 
+        Raises `NotInstalled` for another scheduler, and `UserError` for one too old to read.
+        """
+
+    @abstractmethod
     def jobs(self) -> Sequence[QueuedJob]:
         """Waiting and running jobs, and any finished ones that come with them."""
 
+    @abstractmethod
     def finished(self, since: float) -> Sequence[QueuedJob]:
         """At least the jobs that ended after `since`."""
 
-    def nodes(self) -> ClusterInventory: ...
+    @abstractmethod
+    def nodes(self) -> ClusterInventory[ClusterNode]:
+        """All nodes and queues."""
 
-    def health(self) -> Statistics: ...
+    @abstractmethod
+    def statistics(self) -> Statistics:
+        """The values of the `hpc_scheduler_` series."""
+
+    def findings(self) -> Iterable[Finding]:
+        """For `doctor --cluster`: the scheduler's settings that cost series or distort them."""
+        return ()

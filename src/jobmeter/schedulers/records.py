@@ -1,4 +1,4 @@
-"""What all engines read alike: counts, and lists in which a bad record is skipped."""
+"""What all cluster sides read alike: counts, and lists in which a bad record is skipped."""
 
 from collections.abc import Callable, Iterable
 from typing import TypeVar
@@ -13,7 +13,7 @@ _MOST_DIGITS = 20
 
 
 def count_of(text: str) -> int:
-    """Unlike `int`, refuses a sign, and a number so long that Prometheus would refuse the page."""
+    """A count, from its digits. Refuses a sign, and a number too long for Prometheus."""
     if not (text.isdecimal() and len(text) <= _MOST_DIGITS):
         raise ValueError(f"{text[:40]!r} is not a count")
     return int(text)
@@ -25,8 +25,9 @@ def parse_each(
     health: Health,
     source: str,
 ) -> list[Parsed]:
-    """`parse` gives `None` for a record of no interest, and raises `ValueError` for a bad one.
+    """Parses the records, and skips and counts the bad ones.
 
+    `parse` gives `None` for a record of no interest, and raises `ValueError` for a bad one.
     A `ValueError` among the records stands for one that is bad already.
     """
     parsed = []

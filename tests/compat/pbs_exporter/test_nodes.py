@@ -8,7 +8,7 @@ import pytest
 from prometheus_client import generate_latest
 
 from jobmeter.base.health import Health
-from jobmeter.cluster.own_series import own_registry
+from jobmeter.cluster.own_series import OwnSeries
 from jobmeter.compat.pbs_exporter.nodes import PbsNodeCollector
 from tests.support.sites import DATA, PBS, Series
 from tests.support.waiting import wait_for
@@ -19,7 +19,7 @@ pytest_plugins = ["tests.support.site_fixtures"]
 def scrape(timeout=120):
     health = Health()
     nodes = PbsNodeCollector(timeout, health).text()
-    return Series((nodes + generate_latest(own_registry(health))).decode())
+    return Series((nodes + generate_latest(OwnSeries(health))).decode())
 
 
 def test_every_series_equals_the_real_exporters(pbs):

@@ -8,14 +8,14 @@ from contextlib import suppress
 
 from jobmeter.base.commands import CommandError, NotInstalled, Runner
 from jobmeter.base.errors import UserError
+from jobmeter.base.flags import Parser
 from jobmeter.base.health import Health
-from jobmeter.cluster.engines import ENGINES
-from jobmeter.cluster.ledger import Ledger
+from jobmeter.cluster.job_events import JobEvents
 from jobmeter.cluster.page_writer import PageWriter
-from jobmeter.cluster.poll import Snapshot
-from jobmeter.cluster.server import SCHEMAS
-from jobmeter.compat import slurmctld
+from jobmeter.cluster.snapshot import Snapshot
+from jobmeter.compat import cluster_schemas
 from jobmeter.compat.pbs_exporter.nodes import PbsNodeCollector
+from jobmeter.schedulers.registry import all_schedulers
 from jobmeter.schedulers.slurm.cluster import jobs, nodes
 from tests.support import scheduler_stand_in
 from tests.support.sites import DATA, Series
@@ -52,7 +52,7 @@ _REPLIES = {
         _rows(scheduler_stand_in.sinfo, nodes.SINFO_COLUMNS, slice(0, None, 6)),
     ),
     "slurm sdiag": ("statistics", (_SLURM / "sdiag.txt").read_bytes()),
-    "slurm scontrol": ("layouts", (_SLURM / "scontrol-nodes.txt").read_bytes()[:900] + b"\n"),
+    "slurm scontrol": ("node_layouts", (_SLURM / "scontrol-nodes.txt").read_bytes()[:900] + b"\n"),
     "slurm sshare": ("fair_shares", b"root|\n physics|0.25\n  physics|0.9\n"),
     "pbs qstat --version": ("version", b"pbs_version = 20.0.1\n"),
     "pbs qstat -f": ("jobs", _start(_PBS / "qstat-ft.json", b"\n        },")),
@@ -69,6 +69,10 @@ _REPLIES = {
     "gridengine sh": ("finished", (_CELL / "accounting").read_bytes()),
 }
 SEEDS = [b"%s\n%s" % (command.encode(), reply) for command, (_, reply) in _REPLIES.items()]
+
+
+cluster_schemas.add_flags(_PARSER := Parser())
+_FLAGS = _PARSER.parse_args([f"--metrics.schema={name}" for name in ("native", "vpenso", "mso4sc")])
 
 
 class _Replier(Runner):
@@ -93,23 +97,27 @@ def fuzz_one(data):
     scheduler, part = command.split()[0], _REPLIES[command][0]
     replies = {start: good for start, (_, good) in _REPLIES.items()} | {command: reply}
     runner = _Replier(scheduler, replies)
-    engine = ENGINES[scheduler](runner, Health())
-    snapshot = Snapshot(2e9, Ledger(0), scheduler)
-    method = {"inventory": "nodes", "statistics": "health"}.get(part, part)
+    side = all_schedulers()[scheduler].cluster_side(runner, Health())
+    schemas = [each for each in cluster_schemas.chosen(_FLAGS) if each.applies_to(scheduler)]
+    queries = {query.collector: query for schema in schemas for query in schema.queries}
+    snapshot = Snapshot(2e9, JobEvents(0), scheduler)
     with suppress(CommandError, UserError):
-        setattr(snapshot, part, getattr(engine, method)(*[0] * (part == "finished")))
+        if query := queries.get(part):
+            snapshot.answers[query] = query.run(runner)
+        else:
+            method = getattr(side, "nodes" if part == "inventory" else part)
+            setattr(snapshot, part, method(*[0] * (part == "finished")))
     if part == "finished":
         snapshot.jobs = []
-    snapshot.ledger.record(snapshot.time, snapshot.jobs, snapshot.finished)
+    snapshot.events.record(snapshot.time, snapshot.jobs, snapshot.finished)
 
     if command == "pbs pbsnodes":
         collector = PbsNodeCollector(1, Health())
         collector._runner = runner
         Series(collector.text().decode())
 
-    renderers = [SCHEMAS["native"]]
-    if scheduler == "slurm":
-        renderers = [*SCHEMAS.values(), *slurmctld.PAGES.values(), slurmctld.users_page]
+    renderers = [schema.render for schema in schemas if schema.render]
+    renderers += [page.render for schema in schemas for page in schema.pages]
     for render in renderers:
         render(page := PageWriter(), snapshot)
         samples = Series(bytes(page).decode()).samples

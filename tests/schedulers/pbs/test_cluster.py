@@ -5,9 +5,10 @@ from collections import Counter
 
 import pytest
 
-from jobmeter.schedulers.pbs.cluster.replies import entries
+from jobmeter._native.cells import text
+from jobmeter.schedulers.pbs.cluster.replies import Listing
 from jobmeter.schedulers.pbs.units import pbs_size
-from tests.support.sites import DATA, PBS
+from tests.support.sites import DATA, PBS, jobmeter
 
 pytest_plugins = ["tests.support.site_fixtures"]
 
@@ -71,19 +72,18 @@ def test_the_subjobs_of_a_held_array_are_held(pbs):
     ids=lambda path: f"{path.parts[-3]}-{path.stem}",
 )
 def test_a_job_that_breaks_the_json_is_read(trap):
-    (job,) = entries([trap.read_bytes()])
-    assert (job.get("job_state"), job.get("queue")) == ("H", "workq")
-    assert job.section("Resource_List").get("ncpus") == "1"
-    assert job.get("Submit_arguments").endswith("/tmp/work.sh")
+    fields = ("job_state", "queue", "Resource_List.ncpus", "Submit_arguments")
+    ((_, *values, arguments),) = Listing([trap.read_bytes()]).rows(list(map(text, fields)))
+    assert values == ["H", "workq", "1"]
+    assert arguments.endswith("/tmp/work.sh")
 
 
 @pytest.mark.parametrize("size", [1, 7, 4096])
 def test_text_is_read_as_typed_however_it_arrives(size):
     reply = (DATA / "pbs-20.0.1-v1/traps/qstat-name-number.json").read_bytes()
-    (job,) = entries(reply[at : at + size] for at in range(0, len(reply), size))
-    assert [job.get(name) for name in ("Job_Name", "project", "Account_Name")] == [
-        *("1e5", "00123", "1.")
-    ]
+    listing = Listing(reply[at : at + size] for at in range(0, len(reply), size))
+    (job,) = listing.rows(list(map(text, ("Job_Name", "project", "Account_Name"))))
+    assert job[1:] == ["1e5", "00123", "1."]
 
 
 def test_a_negative_request_lowers_no_sum(pbs):
@@ -163,3 +163,14 @@ def test_a_cut_reply_is_a_failure(pbs):
     assert page.failing() == {"jobs"}
     assert page.total("hpc_queue_jobs") is None
     assert page.total("hpc_node_cpus") == 80
+
+
+@pytest.mark.parametrize("shown", [True, False])
+def test_doctor_names_the_settings(pbs, shown):
+    listing = json.loads(pbs.read("qstat-Bf.json"))
+    (server,) = listing["Server"].values()
+    server["query_other_jobs"] = str(shown)
+    pbs.write("qstat-Bf.json", json.dumps(listing, indent="\t"))
+    said = jobmeter("doctor", "--cluster").stdout
+    assert "job_history_enable = True" in said
+    assert ("query_other_jobs = True" in said) != shown

@@ -1,6 +1,7 @@
 """The native series on Slurm. Expected values come from Slurm's other commands."""
 
 import re
+import time
 from collections import Counter
 
 import pytest
@@ -205,3 +206,11 @@ def test_slurm_19_is_refused_by_its_version(slurm):
     assert done.returncode == 1
     assert "Slurm 19.05.5" in done.stderr
     assert not slurm.called("squeue")
+
+
+@pytest.mark.parametrize("behind", [0, 3600])
+def test_doctor_tells_of_a_controller_whose_clock_is_off(slurm, behind):
+    slurm.write("scontrol-config.txt", "MinJobAge               = 300 sec\n")
+    now = f"({int(time.time()) - behind})"
+    slurm.write("sdiag.txt", re.sub(r"\([0-9]{10}\)", now, slurm.read("sdiag.txt"), count=1))
+    assert ("NTP" in jobmeter("doctor", "--cluster").stdout) == bool(behind)

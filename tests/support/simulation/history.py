@@ -6,9 +6,9 @@ from contextlib import contextmanager
 from ruamel.yaml import YAML
 
 from jobmeter.cluster import series
-from jobmeter.cluster.ledger import Ledger
+from jobmeter.cluster.job_events import JobEvents
 from jobmeter.cluster.page_writer import PageWriter
-from jobmeter.cluster.poll import Snapshot
+from jobmeter.cluster.snapshot import Snapshot
 from jobmeter.model import queue
 from tests.support.paths import ROOT
 from tests.support.prometheus_server import run_prometheus
@@ -62,9 +62,9 @@ def _scrape_node(day, name, phase):
 
 def _poll_cluster(day, scheduler, nodes):
     scripts = [(node, script) for node, script in day.all_scripts() if node in nodes]
-    ledger, recorder = Ledger(day.start), Recorder()
+    events, recorder = JobEvents(day.start), Recorder()
     queues = {"batch": "up", "gpu": "up"}
-    ledger.declare(queues)
+    events.declare(queues)
     for now in range(int(day.start), int(day.end), _POLL_INTERVAL):
         near = [pair for pair in scripts if pair[1].start - _WAIT <= now < pair[1].end + 300]
         jobs = {}
@@ -74,10 +74,10 @@ def _poll_cluster(day, scheduler, nodes):
             job.gpus += len(script.gpus)
             job.memory_bytes += script.facts.memory_requested
         listed = list(jobs.values())
-        ledger.record(now, listed, [])
+        events.record(now, listed, [])
         inventory = queue.ClusterInventory([_node(name, near, now) for name in nodes], queues)
         statistics = queue.Statistics({"cycle_last_seconds": {"main": 0.02, "backfill": 0.4}})
-        snapshot = Snapshot(now, ledger, scheduler, "1.0", listed, [], inventory, statistics)
+        snapshot = Snapshot(now, events, scheduler, "1.0", listed, [], inventory, statistics)
         series.render(page := PageWriter(), snapshot)
         recorder.scrape(now, bytes(page))
     return recorder

@@ -14,13 +14,13 @@ from jobmeter.cli.scrape_config.formats import FORMATS, Config
 
 
 def edited(text: str, format_name: str, jobs: Sequence[Config] | None) -> str:
-    """With these jobs, or with `None` without any of ours. Raises `ValueError`."""
+    """The text with these jobs, or with `None` without any of ours. Raises `ValueError`."""
     if (old := yaml_text.load(text)) is None:
         old = {}
     if not isinstance(old, dict):
         raise ValueError("its top level is not a mapping")
     for name, other in FORMATS.items():
-        if name != format_name and (keys := [key for key in other.telltale_keys if key in old]):
+        if name != format_name and (keys := [key for key in other.distinctive_keys if key in old]):
             raise ValueError(f"its key {keys[0]} belongs to --format={name}")
     new = copy.deepcopy(old)
     if jobs is None:
@@ -34,7 +34,7 @@ def edited(text: str, format_name: str, jobs: Sequence[Config] | None) -> str:
 
 
 def edit(path: Path, format_name: str, jobs: Sequence[Config] | None) -> bool:
-    """Whether the file changed."""
+    """Applies `edited` to the file, and returns whether that changed it."""
     target = Path(os.path.realpath(path))
     try:
         before = read_file(target).decode() if target.exists() else ""

@@ -4,14 +4,13 @@ from collections.abc import Sequence
 from typing import Any, TypeVar
 
 from jobmeter.cluster.targets import TARGETS_PATH, target_groups
+from jobmeter.compat.slurmctld.scrape_jobs import JOB_PATHS
 
 Config = dict[str, Any]
 Part = TypeVar("Part", dict[str, Any], list[Any])
 
 _NODES, _CLUSTER = "jobmeter", "jobmeter-cluster"
-# Without users and accounts: that page has dozens of series for each.
-_SLURMCTLD = {f"slurmctld-{page}": page for page in ("jobs", "nodes", "partitions", "scheduler")}
-_OURS = (_NODES, _CLUSTER, *_SLURMCTLD)
+_OURS = (_NODES, _CLUSTER, *JOB_PATHS)
 _DISCOVERY_KEYS = ("static_configs", "http_sd_configs")
 _RECEIVER = "jobmeter"
 
@@ -28,24 +27,16 @@ def cluster_job(cluster: str) -> Config:
     return {"job_name": _CLUSTER, "static_configs": [{"targets": [cluster]}]}
 
 
-def slurmctld_jobs(controller: str) -> list[Config]:
-    return [
-        {
-            "job_name": name,
-            "metrics_path": f"/metrics/{page}",
-            "static_configs": [{"targets": [controller]}],
-        }
-        for name, page in _SLURMCTLD.items()
-    ]
+class PrometheusFormat:
+    """Adds our scrape jobs to a prometheus.yml, and removes them.
 
+    Each method changes the configuration in place, and raises `ValueError` for a bad one.
+    """
 
-class Prometheus:
-    """Each method changes the configuration in place, and raises `ValueError` for a bad one."""
-
-    telltale_keys: Sequence[str] = ("scrape_configs", "rule_files", "alerting", "remote_write")
+    distinctive_keys: Sequence[str] = ("scrape_configs", "rule_files", "alerting", "remote_write")
 
     def add(self, config: Config, jobs: Sequence[Config]) -> None:
-        """What the site has added to one of our jobs, such as a password, stays."""
+        """Adds or updates the jobs. What the site has added to one, such as a password, stays."""
         present = _part(config, "scrape_configs", [])
         for job in jobs:
             for other in present:
@@ -62,8 +53,10 @@ class Prometheus:
         _keep(config, "scrape_configs", [job for job in jobs if _name(job) not in _OURS])
 
 
-class OpsAgent(Prometheus):
-    telltale_keys = ("metrics", "logging", "combined", "traces")
+class OpsAgentFormat(PrometheusFormat):
+    """The same for Google's Ops Agent, where they lie in a receiver that a pipeline names."""
+
+    distinctive_keys = ("metrics", "logging", "combined", "traces")
 
     def add(self, config: Config, jobs: Sequence[Config]) -> None:
         metrics = _part(config, "metrics", {})
@@ -92,7 +85,7 @@ class OpsAgent(Prometheus):
         _keep(config, "metrics", metrics)
 
 
-FORMATS = {"prometheus": Prometheus(), "ops-agent": OpsAgent()}
+FORMATS = {"prometheus": PrometheusFormat(), "ops-agent": OpsAgentFormat()}
 
 
 def _part(parent: Config, key: str, empty: Part) -> Part:
@@ -106,7 +99,7 @@ def _part(parent: Config, key: str, empty: Part) -> Part:
 
 
 def _keep(parent: Config, key: str, rest: Config | list[Any]) -> None:
-    """A part that we leave empty goes too, since the Ops Agent rejects it."""
+    """Sets `parent[key]` to `rest`, or removes it if empty, which the Ops Agent would reject."""
     if rest:
         parent[key] = rest
     elif parent.get(key):

@@ -16,7 +16,7 @@ _SHARED = "it shares the part to change with another, through an anchor or a tag
 
 
 def load(text: str) -> Any:  # noqa: ANN401
-    """Raises `ValueError`."""
+    """The data that the text holds. Raises `ValueError`."""
     try:
         return YAML(typ="safe", pure=True).load(text)
     except MarkedYAMLError as error:

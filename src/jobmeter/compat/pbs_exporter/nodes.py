@@ -2,14 +2,16 @@
 
 import re
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from typing import NamedTuple
 
+from jobmeter._native.cells import Row, text
 from jobmeter.base.commands import CommandError, Runner
 from jobmeter.base.health import Health
+from jobmeter.cluster.large_family import large_family
 from jobmeter.export import labels
-from jobmeter.schedulers.pbs.cluster.replies import Entry, amount, read_vnodes
+from jobmeter.schedulers.pbs.cluster.replies import amount_in, list_vnodes
 from jobmeter.schedulers.pbs.units import pbs_size
 
 _COLLECTOR = "node"
@@ -26,10 +28,24 @@ _STATE_BITS = {state: 1 << bit for bit, state in enumerate(_WORKING + _BROKEN + 
 _AVAILABLE = {*_WORKING, "job-sharing"}
 
 
+_ATTRIBUTES = ("state", "license", "partition", "in_multivnode_host")
+_RESOURCES = ("host", "vnode", "qlist", "ncpus", "ngpus", "nfpgas", "mem", "hpmem")
+_CELLS = [*map(text, _ATTRIBUTES), *(text(f"resources_available.{name}") for name in _RESOURCES)]
+
+
 class _Vnode(NamedTuple):
-    entry: Entry
-    offers: Entry
+    name: str
+    values: dict[str, str]  # of its attributes and resources
     states: set[str]
+
+
+def _vnode(row: Row) -> _Vnode:
+    values = dict(zip((*_ATTRIBUTES, *_RESOURCES), row[1:], strict=True))
+    return _Vnode(row[0], values, {state.strip() for state in values["state"].lower().split(",")})
+
+
+def _resource(name: str, parse: Callable[[str], int]) -> Callable[[_Vnode], int]:
+    return lambda vnode: amount_in(vnode.values[name], parse)
 
 
 def _state_bits(vnode: _Vnode) -> int:
@@ -41,11 +57,7 @@ def _is_available(vnode: _Vnode) -> bool:
 
 
 def _is_licensed(vnode: _Vnode) -> bool:
-    return vnode.entry.get("license") == "l"
-
-
-def _resource(name: str, parse: Callable[[str], int]) -> Callable[[_Vnode], int]:
-    return lambda vnode: amount(vnode.offers, name, parse)
+    return vnode.values["license"] == "l"
 
 
 _GAUGES: dict[str, tuple[str, Callable[[_Vnode], int]]] = {
@@ -60,23 +72,26 @@ _GAUGES: dict[str, tuple[str, Callable[[_Vnode], int]]] = {
 }
 
 
-def _labelled(entries: list[Entry]) -> dict[tuple[str, str], _Vnode]:
+def _labelled(vnodes: Iterable[_Vnode]) -> dict[tuple[str, str], _Vnode]:
     """The vnodes by their `node` and `vnode` labels, which no two may share."""
     labelled: dict[tuple[str, str], _Vnode] = {}
-    for entry in entries:
-        offers = entry.section("resources_available")
-        host = offers.get("host") or entry.name
-        in_multivnode_host = entry.get("in_multivnode_host") == "1"
-        if in_multivnode_host and entry.name == host:
+    for vnode in vnodes:
+        host = vnode.values["host"] or vnode.name
+        in_multivnode_host = vnode.values["in_multivnode_host"] == "1"
+        if in_multivnode_host and vnode.name == host:
             continue
-        index = re.search(r"\[([0-9]+)\]$", offers.get("vnode") or entry.name)
-        part = index[1] if index else entry.name if in_multivnode_host else ""
+        index = re.search(r"\[([0-9]+)\]$", vnode.values["vnode"] or vnode.name)
+        part = index[1] if index else vnode.name if in_multivnode_host else ""
         key = (labels.clean(host), labels.clean(part))
         if key in labelled:
-            key = (key[0], labels.clean(entry.name))
-        states = {state.strip() for state in entry.get("state").lower().split(",")}
-        labelled[key] = _Vnode(entry, offers, states)
+            key = (key[0], labels.clean(vnode.name))
+        labelled[key] = vnode
     return labelled
+
+
+def _braced(**values: str) -> str:
+    """A series' labels. Empty ones stay, as pbs_exporter writes them."""
+    return f"{{{labels.render(values).decode()}}}"
 
 
 class PbsNodeCollector:
@@ -104,33 +119,27 @@ class PbsNodeCollector:
 
     def _read(self) -> bytes:
         try:
-            vnodes = read_vnodes(self._runner)
+            rows = list_vnodes(self._runner, _CELLS)
         except CommandError as error:
             self._health.error(_COLLECTOR, "pbsnodes", error)
             self._health.report(_COLLECTOR, False)
             return b""
         self._health.report(_COLLECTOR, True)
-        return b"".join(self._lines(_labelled(vnodes)))
+        return b"".join(self._families(_labelled(map(_vnode, rows))))
 
-    def _lines(self, vnodes: dict[tuple[str, str], _Vnode]) -> Iterator[bytes]:
-        """Each vnode's labels are rendered once, for all nine families."""
-        rows = [
-            (labels.render({"node": host, "vnode": part}), vnode)
-            for (host, part), vnode in vnodes.items()
-        ]
-        yield _header("info", "1, with the vnode's partition and queues.")
-        for key, vnode in rows:
-            more = {"partition": vnode.entry.get("partition"), "qlist": vnode.offers.get("qlist")}
-            yield b"pbs_node_info{%s,%s} 1\n" % (key, labels.render(more))
+    def _families(self, vnodes: dict[tuple[str, str], _Vnode]) -> Iterator[bytes]:
+        keys, infos = {}, {}
+        for (host, part), vnode in vnodes.items():
+            keys[_braced(node=host, vnode=part)] = vnode
+            partition, qlist = vnode.values["partition"], vnode.values["qlist"]
+            infos[_braced(node=host, vnode=part, partition=partition, qlist=qlist)] = 1
+        yield large_family("pbs_node_info", "1, with the vnode's partition and queues.", infos)
 
         for name, (meaning, read) in _GAUGES.items():
-            yield _header(name, meaning)
-            for key, vnode in rows:
+            values = {}
+            for key, vnode in keys.items():
                 try:
-                    yield b"pbs_node_%s{%s} %r\n" % (name.encode(), key, float(read(vnode)))
+                    values[key] = float(read(vnode))
                 except (ValueError, OverflowError) as error:
-                    self._health.error(_COLLECTOR, f"{name} of {vnode.entry.name}", error)
-
-
-def _header(name: str, meaning: str) -> bytes:
-    return f"# HELP pbs_node_{name} {meaning}\n# TYPE pbs_node_{name} gauge\n".encode()
+                    self._health.error(_COLLECTOR, f"{name} of {vnode.name}", error)
+            yield large_family(f"pbs_node_{name}", meaning, values)

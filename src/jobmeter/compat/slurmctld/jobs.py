@@ -1,15 +1,14 @@
 """slurmctld's counts of jobs: in all, by user and account, and by partition."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from operator import attrgetter
 from typing import TypeVar
 
 from jobmeter.cluster.page_writer import PageWriter, labels
-from jobmeter.cluster.poll import Snapshot
 from jobmeter.cluster.tally import Tally, tally
-from jobmeter.compat.slurm_facts import slurm_jobs, slurm_tallies
+from jobmeter.compat.slurm_snapshot import SlurmSnapshot
 from jobmeter.schedulers.slurm.cluster.jobs import SlurmJob
 from jobmeter.schedulers.slurm.cluster.resources import MEGABYTE
 from jobmeter.schedulers.slurm.hostlist import expand
@@ -61,19 +60,20 @@ _HOLDING = ("running", "suspended")
 _MOST_HOSTS = 1 << 18
 
 
-def jobs_page(page: PageWriter, snapshot: Snapshot) -> None:
+def jobs_page(page: PageWriter, snapshot: SlurmSnapshot) -> None:
     if snapshot.jobs is not None:
-        jobs, tallies = slurm_jobs(snapshot.jobs), slurm_tallies(snapshot)
+        jobs, tallies = snapshot.jobs, snapshot.tallies
         counts = {
             "": sum(alike.tasks for alike in tallies),
             **_count_jobs(tallies),
             **_count_hosts(jobs, snapshot.version),
         }
-        _add_job_counts(page, "slurm_jobs", {"": counts})
+        for suffix, meaning in _JOB_MEANINGS.items():
+            page.add_one(f"slurm_jobs{suffix}", meaning, counts.get(suffix))
 
 
-def users_page(page: PageWriter, snapshot: Snapshot) -> None:
-    jobs = slurm_jobs(snapshot.jobs or ())
+def users_page(page: PageWriter, snapshot: SlurmSnapshot) -> None:
+    jobs = snapshot.jobs or ()
     for kind, label in (("user", "username"), ("account", "account")):
         counts = {
             # Unlike the total of the jobs page, this one takes a pending array as one job.
@@ -84,18 +84,20 @@ def users_page(page: PageWriter, snapshot: Snapshot) -> None:
             }
             for name, group in _grouped(jobs, attrgetter(kind)).items()
         }
-        _add_job_counts(page, f"slurm_{kind}_jobs", counts)
+        for name, meaning, values in _families(f"slurm_{kind}_jobs", counts):
+            page.add_large(name, meaning, values.items())
 
 
-def partition_jobs(page: PageWriter, snapshot: Snapshot) -> None:
+def partition_jobs(page: PageWriter, snapshot: SlurmSnapshot) -> None:
     if snapshot.jobs is not None:
         # slurmctld counts a job that waits in several under the last one that it tried.
-        groups = _grouped(slurm_tallies(snapshot), lambda alike: alike.example.queues[-1])
+        groups = _grouped(snapshot.tallies, lambda alike: alike.example.queues[-1])
         counts = {
-            labels(partition=name): _count_partition_jobs(groups[name])
-            for name in {*snapshot.queues(), *groups}
+            name: _count_partition_jobs(groups[name])
+            for name in sorted({*snapshot.queues(), *groups})
         }
-        _add_job_counts(page, "slurm_partition_jobs", dict(sorted(counts.items())))
+        for name, meaning, values in _families("slurm_partition_jobs", counts):
+            page.add_by("partition", name, meaning, values)
 
 
 def _grouped(items: Iterable[Item], key: Callable[[Item], str]) -> dict[str, list[Item]]:
@@ -169,7 +171,10 @@ def _count_partition_jobs(tallies: Sequence[Tally[SlurmJob]]) -> dict[str, int]:
     }
 
 
-def _add_job_counts(page: PageWriter, prefix: str, counts: Mapping[str, Mapping[str, int]]) -> None:
+def _families(
+    prefix: str, counts: Mapping[str, Mapping[str, int]]
+) -> Iterator[tuple[str, str, dict[str, int]]]:
+    """The name, meaning and values of each family, from the counts of each group of jobs."""
     for suffix, meaning in _JOB_MEANINGS.items():
-        values = [(key, group[suffix]) for key, group in counts.items() if suffix in group]
-        page.add(prefix + suffix, meaning, values)
+        values = {key: group[suffix] for key, group in counts.items() if suffix in group}
+        yield prefix + suffix, meaning, values

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from operator import attrgetter
 
-from jobmeter.cluster.page_writer import PageWriter, labels, labels_of
-from jobmeter.cluster.poll import Snapshot
-from jobmeter.compat.slurm_facts import by_partition, slurm_nodes
-from jobmeter.schedulers.slurm.cluster.nodes import Layout, SlurmNode
+from jobmeter.cluster.page_writer import PageWriter, labels_of
+from jobmeter.compat.slurm_snapshot import SlurmSnapshot, by_partition
+from jobmeter.compat.slurmctld.layouts import Layout, LayoutQuery
+from jobmeter.schedulers.slurm.cluster.nodes import SlurmNode
 from jobmeter.schedulers.slurm.cluster.resources import MEGABYTE
 
 # Each node flag, with its name on the nodes page and on the partitions page.
@@ -45,15 +45,15 @@ _NODE_AMOUNTS = {
 }
 
 
-def nodes_page(page: PageWriter, snapshot: Snapshot) -> None:
+def nodes_page(layouts: LayoutQuery, page: PageWriter, snapshot: SlurmSnapshot) -> None:
     if not snapshot.inventory:
         return
-    nodes = slurm_nodes(snapshot.inventory.nodes)
+    nodes = snapshot.inventory.nodes
     keys = labels_of(nodes, node="name")
-    amounts = _amounts(nodes, snapshot.layouts)
+    amounts = _amounts(nodes, snapshot.answer(layouts))
     for name, (meaning, _) in _NODE_AMOUNTS.items():
         if name in amounts:
-            page.add(f"slurm_node_{name}", meaning, zip(keys, amounts[name], strict=True))
+            page.add_large(f"slurm_node_{name}", meaning, zip(keys, amounts[name], strict=True))
     page.add_one("slurm_nodes", "Nodes.", len(nodes))
     counts = _count_flags(nodes)
     for flag, (name, _) in _NODE_FLAGS.items():
@@ -61,12 +61,11 @@ def nodes_page(page: PageWriter, snapshot: Snapshot) -> None:
             page.add_one(f"slurm_nodes_{name}", f"Nodes in the state {flag}.", counts[flag])
 
 
-def partition_nodes(page: PageWriter, snapshot: Snapshot) -> None:
+def partition_nodes(layouts: LayoutQuery, page: PageWriter, snapshot: SlurmSnapshot) -> None:
     if snapshot.inventory:
-        members = by_partition(snapshot.inventory, snapshot.inventory.nodes)
-        labelled = {labels(partition=name): nodes for name, nodes in members.items()}
+        members = by_partition(snapshot.inventory.queues, snapshot.inventory.nodes)
         page.add_one("slurm_partitions", "Partitions.", len(members))
-        _add_partition_nodes(page, labelled, snapshot.layouts)
+        _add_partition_nodes(page, members, snapshot.answer(layouts))
 
 
 def _amounts(
@@ -114,13 +113,16 @@ def _count_flags(nodes: Iterable[SlurmNode]) -> Counter[str]:
 def _add_partition_nodes(
     page: PageWriter, members: Mapping[str, list[SlurmNode]], layouts: Mapping[str, Layout] | None
 ) -> None:
-    page.add("slurm_partition_nodes", "Nodes.", [(k, len(nodes)) for k, nodes in members.items()])
+    sizes = {key: len(nodes) for key, nodes in members.items()}
+    page.add_by("partition", "slurm_partition_nodes", "Nodes.", sizes)
     flags = {key: _count_flags(nodes) for key, nodes in members.items()}
     for flag, (_, name) in _NODE_FLAGS.items():
-        counts = [(key, count[flag]) for key, count in flags.items()]
-        page.add(f"slurm_partition_nodes_{name}", f"Nodes in the state {flag}.", counts)
+        counts = {key: count[flag] for key, count in flags.items()}
+        page.add_by(
+            "partition", f"slurm_partition_nodes_{name}", f"Nodes in the state {flag}.", counts
+        )
     amounts = {key: _amounts(nodes, layouts) for key, nodes in members.items() if nodes}
     for amount, (meaning, name) in _NODE_AMOUNTS.items():
         if name:
-            values = [(key, sum(own[amount])) for key, own in amounts.items() if amount in own]
-            page.add(f"slurm_partition_{name}", meaning, values)
+            values = {key: sum(own[amount]) for key, own in amounts.items() if amount in own}
+            page.add_by("partition", f"slurm_partition_{name}", meaning, values)

@@ -1,8 +1,7 @@
 """slurmctld's page of scheduler statistics."""
 
 from jobmeter.cluster.page_writer import PageWriter
-from jobmeter.cluster.poll import Snapshot
-from jobmeter.compat.slurm_facts import add_sdiag
+from jobmeter.compat.slurm_snapshot import SlurmSnapshot, add_sdiag
 
 # Each series of the scheduler page, with the line of sdiag that it repeats.
 _SDIAG = {
@@ -58,5 +57,5 @@ _SDIAG = {
 }
 
 
-def scheduler_page(page: PageWriter, snapshot: Snapshot) -> None:
+def scheduler_page(page: PageWriter, snapshot: SlurmSnapshot) -> None:
     add_sdiag(page, snapshot, "slurm_", _SDIAG)

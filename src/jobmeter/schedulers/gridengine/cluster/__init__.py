@@ -2,11 +2,13 @@
 
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from jobmeter.base.commands import CommandError, Runner
+from jobmeter.base.findings import Finding
 from jobmeter.base.health import Health
-from jobmeter.model.queue import ClusterInventory, QueuedJob, Statistics
+from jobmeter.model.queue import ClusterInventory, ClusterNode, QueuedJob, Statistics
+from jobmeter.schedulers.cluster_side import ClusterSide
 from jobmeter.schedulers.gridengine.cluster import accounting, hosts, jobs, markup, resources
 from jobmeter.schedulers.records import parse_each
 
@@ -14,12 +16,12 @@ _CAPACITY_LIFE_SECONDS = 600
 _HOSTS_PER_COMMAND = 500
 
 
-class GridEngineClusterSide:
+class GridEngineClusterSide(ClusterSide):
     name = "gridengine"
+    finished_jobs_fix = "run the commands on a host that has $SGE_ROOT/$SGE_CELL/common/accounting"
 
     def __init__(self, runner: Runner, health: Health) -> None:
-        self._runner = runner
-        self._health = health
+        super().__init__(runner, health)
         self._submissions: dict[str, int] = {}
         self._capacities: dict[str, dict[str, str]] = {}
         self._capacities_expire = 0.0
@@ -31,7 +33,7 @@ class GridEngineClusterSide:
         return match[1]
 
     def jobs(self) -> Sequence[QueuedJob]:
-        reader = jobs.JobReader(
+        reader = jobs.QstatXmlReader(
             resources.counted_once(self._runner.text("qconf", "-sc")),
             jobs.parse_reasons(self._runner.text("qstat", "-j", "-u", "*")),
             self._submissions,
@@ -48,7 +50,7 @@ class GridEngineClusterSide:
         ended = parse_each(lines, accounting.parse, self._health, "finished")
         return [job for job in ended if (job.ended or 0) >= since]
 
-    def nodes(self) -> ClusterInventory:
+    def nodes(self) -> ClusterInventory[ClusterNode]:
         defined = resources.of_interest(self._runner.text("qconf", "-sc"))
         reply = self._runner.chunks("qhost", "-xml", "-q", "-F", ",".join(defined))
         found = parse_each(
@@ -63,7 +65,7 @@ class GridEngineClusterSide:
         )
         return ClusterInventory(nodes, hosts.queue_states(found))
 
-    def health(self) -> Statistics:
+    def statistics(self) -> Statistics:
         try:
             self._runner.text("qconf", "-sss")
         except CommandError as error:
@@ -72,8 +74,20 @@ class GridEngineClusterSide:
             return Statistics({"scheduling": {"": 0}})
         return Statistics({"scheduling": {"": 1}})
 
+    def findings(self) -> Iterator[Finding]:
+        config = self._runner.text("qconf", "-ssconf")
+        if not re.search(r"^schedd_job_info +true", config, re.M | re.I):
+            yield Finding(
+                "warn",
+                "the scheduler does not say why jobs wait, so most have the reason `other`",
+                "qconf -msconf, and set schedd_job_info to true, which costs qmaster memory",
+            )
+
     def _learn_capacities(self, names: list[str]) -> None:
-        """qhost tells only what is left. Kept for a while, since each host is a call to qmaster."""
+        """Asks for the hosts' capacities, since qhost tells only what is left of them.
+
+        They are kept for a while, because each host is a call to qmaster.
+        """
         if time.monotonic() >= self._capacities_expire:
             self._capacities = {}
             self._capacities_expire = time.monotonic() + _CAPACITY_LIFE_SECONDS

@@ -56,13 +56,16 @@ def _ends(lines: list[str]) -> Iterator[int]:
 
 
 def parse(line: str) -> QueuedJob | None:
-    """`None` for a comment, for one task of a parallel job, and for a run that was not the last."""
+    """The job of one accounting record.
+
+    `None` for a comment, for one task of a parallel job, and for a run that was not the last.
+    """
     if len(line) < 2 or line.startswith("#"):
         return None
     try:
         return _job(json.loads(line) if line.startswith("{") else _columns(line))
     except (LookupError, TypeError, AttributeError, RecursionError, OverflowError) as error:
-        raise ValueError(f"an accounting record is not whole: {error!r}") from None
+        raise ValueError(f"an accounting record is incomplete: {error!r}") from None
 
 
 def _columns(line: str) -> dict[str, str]:
@@ -88,10 +91,10 @@ def _job(record: Mapping[str, Any]) -> QueuedJob | None:
     job = QueuedJob(
         jobid=jobid,
         display_id=jobid,
-        user=intern(_text(record["owner"])),
-        account=intern(_text(record["account"])),
-        name=_text(record["job_name"]),
-        queues=(intern(_text(record["qname"])),),
+        user=intern(without_surrogates(record["owner"])),
+        account=intern(without_surrogates(record["account"])),
+        name=without_surrogates(record["job_name"]),
+        queues=(intern(without_surrogates(record["qname"])),),
         state="finished",
         submitted=_time(record["submission_time"]),
         started=_time(record["start_time"]),
@@ -100,11 +103,6 @@ def _job(record: Mapping[str, Any]) -> QueuedJob | None:
     )
     job.outcome = _outcome(record, (job.ended or 0) - (job.started or 0))
     return job
-
-
-def _text(value: str) -> str:
-    """JSON can spell half a character."""
-    return without_surrogates(value)
 
 
 def _outcome(record: Mapping[str, Any], seconds: int) -> str:
@@ -122,7 +120,7 @@ def _outcome(record: Mapping[str, Any], seconds: int) -> str:
 
 
 def _hit_memory_limit(limits: Mapping[str, str], seconds: int) -> bool:
-    """The record does not say which limit it was."""
+    """Guesses whether the limit was memory or time, since the record does not say."""
     with suppress(KeyError, ValueError):
         if seconds + 1 >= clock_seconds(limits["h_rt"]):
             return False

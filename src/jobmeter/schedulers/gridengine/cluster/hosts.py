@@ -81,14 +81,14 @@ class Host:
         return capacity, max(0, capacity - resources.amount(self.left[name]))
 
     def _slots(self, used: int) -> int:
-        """Queues may share a host's processors or divide them, so their slots do not add up."""
+        """The host's slots. Queues may share its processors, so theirs do not simply add up."""
         each = [queue.slots for queue in self.queues.values()]
         if "slots" in self.left:
             return max(0, min(sum(each), resources.amount(self.left["slots"]) + used))
         return max([*each, min(sum(each), count_of(self.processors)), 0])
 
     def _state(self, cpus: int, used: int) -> str:
-        """A host is in service while any of its queues is."""
+        """The host's state. It is in service while any of its queues is."""
         if serving := [queue for queue in self.queues.values() if queue.serves()]:
             if not used and sum(queue.reserved for queue in serving) >= cpus > 0:
                 return "reserved"
@@ -108,16 +108,16 @@ def parse(row: Row) -> Host | None:
     queues: dict[str, _Queue] = {}
     for markup in (queue_values or "").split("<queue "):
         queues |= _queues_in(markup)
-    return Host(match[1], _figure(processors), _figure(memory), left, queues)
+    return Host(match[1], _host_value(processors), _host_value(memory), left, queues)
 
 
-def _figure(value: str | None) -> str:
+def _host_value(value: str | None) -> str:
     return value if value and not value.startswith("-") else "0"
 
 
 @lru_cache(4096)
 def _queues_in(markup: str) -> Mapping[str, _Queue]:
-    """A queue is in one of few conditions, on however many hosts."""
+    """The queue instances in the markup. Cached, since most hosts have the same."""
     values: dict[str, dict[str, str]] = defaultdict(dict)
     for queue, name, value in _QUEUE_VALUE.findall(markup):
         values[unescape(queue)][name] = value

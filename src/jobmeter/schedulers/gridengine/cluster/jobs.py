@@ -26,7 +26,7 @@ _REASONS = {
 
 
 def parse_reasons(summary: str) -> dict[str, str]:
-    """By job number, and under "" for all others. It is empty unless `schedd_job_info` is on."""
+    """Why jobs wait: by job number, and under "" for all others. Needs `schedd_job_info`."""
     listed = re.findall(r"^(\S.*)\n((?:\t[0-9,\t]*\n)+)", summary, re.M)
     reasons = {}
     if "All queues dropped because of overload or full" in summary:
@@ -51,7 +51,7 @@ def _state(letters: str) -> str:
 
 @lru_cache(1024)
 def _queues(escaped: str) -> tuple[str, ...]:
-    """A pattern is its user's text, and so no label."""
+    """The job's queue, or `*` for a pattern, which is its user's text and so no label."""
     queue = unescape(escaped)
     return (queue if re.fullmatch(r"[^*?\[|&!(]+", queue) else ANY_QUEUE,)
 
@@ -62,7 +62,7 @@ def _user(owner: str | None) -> tuple[str]:
     return (intern(unescape(owner)),)
 
 
-def _standing(letters: str | None) -> tuple[str, str, int | None]:
+def _status(letters: str | None) -> tuple[str, str, int | None]:
     """Its letters, our state, and its run."""
     letters = letters or ""
     # It tells that a job was restarted, but not how often.
@@ -75,7 +75,7 @@ def _time(cell: str | int | None) -> int:
     return cell
 
 
-class JobReader:
+class QstatXmlReader:
     """Reads one listing.
 
     qstat tells when a job was submitted only while it waits, so `submissions` is handed on from
@@ -91,7 +91,7 @@ class JobReader:
         self.cells = (
             *map(text, ("JB_job_number>", "tasks>", "JB_name>", "queue_name>", "hard_req_queue>")),
             shared(_user, "JB_owner>"),
-            shared(_standing, "state>"),
+            shared(_status, "state>"),
             shared(partial(_size, counted_once), "slots>", "def_hard_request ", "hard_request "),
             *map(moment, ("JAT_submission_time>", "JB_submission_time>", "JAT_start_time>")),
             *map(text, ("predecessor_jobs>", "ad_predecessor_jobs>")),

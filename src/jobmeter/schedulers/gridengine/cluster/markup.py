@@ -16,7 +16,7 @@ _ENTITIES = {"&apos;": "'", "&quot;": '"'}
 
 
 def records(chunks: Iterable[bytes], tag: str, root: str, cells: Sequence[Cell]) -> Iterator[Row]:
-    """Of each `tag` element, the rest of that tag and the cells. `CommandError` if it is cut.
+    """A row for each `tag` element: the rest of its tag, then the cells. Raises `CommandError`.
 
     The field `slots>` is the text of the first such element, or `None`. A field that ends in a
     blank, such as `hard_request `, is the markup of all elements that start so.

@@ -5,13 +5,14 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
-from jobmeter._native.cells import Row
-from jobmeter.base.commands import CommandError, NotInstalled, Runner
-from jobmeter.base.health import Health
-from jobmeter.model.queue import ClusterInventory, QueuedJob, Statistics
+from jobmeter._native.cells import Row, text
+from jobmeter.base.commands import CommandError, NotInstalled
+from jobmeter.base.findings import Finding
+from jobmeter.model.queue import ClusterInventory, ClusterNode, QueuedJob, Statistics
+from jobmeter.schedulers.cluster_side import ClusterSide
 from jobmeter.schedulers.pbs.cluster import nodes
-from jobmeter.schedulers.pbs.cluster.jobs import CELLS, JOB_ID, JobReader, array_of
-from jobmeter.schedulers.pbs.cluster.replies import Listing, entries, list_vnodes
+from jobmeter.schedulers.pbs.cluster.jobs import CELLS, JOB_ID, QstatJsonReader, array_of
+from jobmeter.schedulers.pbs.cluster.replies import Listing, list_vnodes
 from jobmeter.schedulers.records import parse_each
 
 _QSTAT = ("qstat", "-f", "-t", "-F", "json")
@@ -20,12 +21,9 @@ _IDS_PER_COMMAND = 500
 _UNKNOWN_JOB_STATUS = 153
 
 
-class PbsClusterSide:
+class PbsClusterSide(ClusterSide):
     name = "pbs"
-
-    def __init__(self, runner: Runner, health: Health) -> None:
-        self._runner = runner
-        self._health = health
+    finished_jobs_fix = "qmgr -c 'set server job_history_enable = True'"
 
     def version(self) -> str:
         try:
@@ -40,7 +38,7 @@ class PbsClusterSide:
 
     def jobs(self) -> Sequence[QueuedJob]:
         listing = Listing(self._runner.chunks(*_QSTAT))
-        jobs = parse_each(listing.rows(CELLS), JobReader().read, self._health, "jobs")
+        jobs = parse_each(listing.rows(CELLS), QstatJsonReader().read, self._health, "jobs")
         return self._without_forgeries(jobs) if listing.forgeable else jobs
 
     def finished(self, since: float) -> Sequence[QueuedJob]:
@@ -51,37 +49,50 @@ class PbsClusterSide:
         except NotInstalled:
             reply = self._runner.chunks(*_QSTAT, "-x", not_offered=_NO_HISTORY)
             rows = Listing(reply).rows(CELLS)
-        jobs = parse_each(rows, JobReader().read, self._health, "finished")
+        jobs = parse_each(rows, QstatJsonReader().read, self._health, "finished")
         return [job for job in jobs if job.state == "finished"]
 
-    def nodes(self) -> ClusterInventory:
-        hosts = nodes.by_host(list_vnodes(self._runner, lambda reply: reply.rows(nodes.CELLS)))
-        queues = [
-            queue
-            for queue in entries(self._runner.chunks("qstat", "-Qf", "-F", "json"))
-            if queue.get("queue_type").lower() == "execution"
-        ]
+    def nodes(self) -> ClusterInventory[ClusterNode]:
+        hosts = nodes.by_host(list_vnodes(self._runner, nodes.CELLS))
+        states: dict[str, str] = {}
         # A queue with no nodes of its own runs on its partition's nodes that name no queue.
         unbound: dict[str, list[str]] = defaultdict(list)
-        for queue in queues:
-            if queue.get("hasnodes").lower() != "true":
-                unbound[queue.get("partition")].append(queue.name)
+        queues = self._attributes("-Qf", "queue_type", "started", "hasnodes", "partition")
+        for name, kind, started, has_nodes, partition in queues:
+            if kind.lower() == "execution":
+                states[name] = "up" if started.lower() == "true" else "down"
+                if has_nodes.lower() != "true":
+                    unbound[partition].append(name)
         found = parse_each(
             hosts, lambda host: nodes.from_vnodes(host, unbound), self._health, "nodes"
         )
-        is_open = {queue.name: queue.get("started").lower() == "true" for queue in queues}
-        return ClusterInventory(
-            found, {name: "up" if up else "down" for name, up in is_open.items()}
-        )
+        return ClusterInventory(found, states)
 
-    def health(self) -> Statistics:
-        servers = list(entries(self._runner.chunks("qstat", "-Bf", "-F", "json")))
+    def statistics(self) -> Statistics:
+        servers = self._attributes("-Bf", "scheduling")
         if not servers:
             raise CommandError("qstat -B lists no server")
-        return Statistics({"scheduling": {"": float(servers[0].get("scheduling") == "True")}})
+        return Statistics({"scheduling": {"": float(servers[0][1] == "True")}})
+
+    def findings(self) -> Iterator[Finding]:
+        for _, shows_other_jobs in self._attributes("-Bf", "query_other_jobs"):
+            if shows_other_jobs != "True":
+                yield Finding(
+                    "warn",
+                    "the server hides other users' jobs from users who are not operators",
+                    "qmgr -c 'set server query_other_jobs = True'",
+                )
+
+    def _attributes(self, option: str, *names: str) -> list[Row]:
+        """The name and these attributes of each queue (`-Qf`) or server (`-Bf`)."""
+        listing = Listing(self._runner.chunks("qstat", option, "-F", "json"))
+        return list(listing.rows(list(map(text, names))))
 
     def _without_forgeries(self, jobs: list[QueuedJob]) -> list[QueuedJob]:
-        """Up to 23.06, a newline in a variable's name can start what looks like another job."""
+        """Only the jobs that qselect confirms.
+
+        Up to 23.06, a newline in a variable's name can start what looks like another job.
+        """
         try:
             real = set(self._runner.text("qselect", "-T").split())
         except NotInstalled:
@@ -91,7 +102,7 @@ class PbsClusterSide:
         if not (doubled := [job_id for job_id, count in counts.items() if count > 1]):
             return jobs
         self._health.error("jobs", "qstat", f"{doubled[0]} is listed twice", len(doubled))
-        again = parse_each(self._look_up(doubled, ()), JobReader().read, self._health, "jobs")
+        again = parse_each(self._look_up(doubled, ()), QstatJsonReader().read, self._health, "jobs")
         return [job for job in jobs if counts[job.display_id] == 1] + again
 
     def _look_up(self, ids: Sequence[str], options: Sequence[str] = ("-x",)) -> Iterator[Row]:
@@ -111,7 +122,7 @@ class PbsClusterSide:
                 yield from reversed(first.values())
 
     def _of_known_jobs(self, *command: str) -> Iterator[bytes]:
-        """A job that has just left the server fails the command, but the others are printed."""
+        """qstat's output. A job that has just left fails it, but the others are printed."""
         try:
             yield from self._runner.chunks(*command)
         except CommandError as error:

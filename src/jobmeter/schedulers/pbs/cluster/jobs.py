@@ -39,7 +39,7 @@ def array_of(job_id: str) -> str:
 
 
 def _time(cell: str | int) -> int | None:
-    """qstat gives times in the zone that we gave it, or as seconds."""
+    """Seconds since the epoch, or `None` if the attribute is unset."""
     if isinstance(cell, int):
         return cell
     if cell:
@@ -64,7 +64,7 @@ def _owner(owner: str, account: str) -> tuple[str, str]:
     return intern(owner.rsplit("@", 1)[0]), intern(account)
 
 
-def _standing(
+def _status(
     letter: str, substate: str, queue: str, runs: str, status: str
 ) -> tuple[str, str | None, tuple[str], str, bool, int | None, str]:
     """The letter, our state, the queues, what holds it, whether it ran, its run and its outcome."""
@@ -81,13 +81,13 @@ def _standing(
 CELLS = (
     *map(text, ("Job_Name", "comment")),
     shared(_owner, "Job_Owner", "Account_Name"),
-    shared(_standing, "job_state", "substate", "queue", "run_count", "Exit_status"),
+    shared(_status, "job_state", "substate", "queue", "run_count", "Exit_status"),
     amounts("Resource_List"),
     *map(moment, ("qtime", "stime", "history_timestamp", "mtime")),
 )
 
 
-class JobReader:
+class QstatJsonReader:
     """Reads one listing in order, since a subjob shows as queued while its array is held."""
 
     def __init__(self) -> None:

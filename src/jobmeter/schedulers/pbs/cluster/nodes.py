@@ -62,7 +62,7 @@ def from_vnodes(rows: list[Row], unbound_queues: Mapping[str, list[str]]) -> Clu
 
 @lru_cache(4096)
 def _node_state(vnode_states: frozenset[frozenset[str]], cpus: int, allocated_cpus: int) -> str:
-    """A host is in service while any of its vnodes is."""
+    """The host's state. It is in service while any of its vnodes is."""
     if serving := [states for states in vnode_states if states <= _IN_SERVICE]:
         if all(states & _FULL for states in serving):
             return "allocated"

@@ -9,50 +9,15 @@ import itertools
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import lru_cache
-from typing import TypeVar
 
 from jobmeter._native.cells import Cell, Row, text
 from jobmeter._native.replies import RowMaker
 from jobmeter.base.commands import CommandError, NotOffered, Runner, blocks
 from jobmeter.base.text import as_text, without_surrogates
 
-Vnode = TypeVar("Vnode")
-
 _FIRST_KEY = re.compile(rb'^\{\n( +|\t+)"', re.MULTILINE)
 _ESCAPE = re.compile(r'\\(u[0-9a-fA-F]{4}|["\'\\/bfnrt])')
 _CONTROLS = {"b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t"}
-
-
-class Entry:
-    """One job, node, queue or server."""
-
-    __slots__ = ("_body", "_indent", "_line", "name")
-
-    def __init__(self, name: str, body: str, indent: str, depth: int = 3) -> None:
-        self.name = name
-        self._body = body
-        self._indent = indent
-        self._line = "\n" + indent * depth
-
-    def get(self, attribute: str) -> str:
-        """The value as text, or "" if there is none.
-
-        The first of its name counts: a job's own variables come after what the server decides.
-        """
-        if not (match := _line_of(self._line, attribute).search(self._body)):
-            return ""
-        return _unescape(match[1]) if match[1] else match[2] or ""
-
-    def section(self, attribute: str) -> "Entry":
-        """An attribute that has resources, such as `Resource_List`."""
-        rest = self._body.partition(f'{self._line}"{attribute}":')[2]
-        return Entry(attribute, rest.partition(self._line + '"')[0], self._indent, 4)
-
-
-@lru_cache(256)
-def _line_of(start: str, attribute: str) -> re.Pattern[str]:
-    return re.compile(rf'{start}"{re.escape(attribute)}":[ \t]*(?:"(.*)"|(.*[^,\s]))?', re.ASCII)
 
 
 def _unescape(quoted: str) -> str:
@@ -81,16 +46,11 @@ class Listing:
         """Whether it is from the older printer, which leaves the names of variables unescaped."""
         return self._indent != b"\t"
 
-    def entries(self) -> Iterator[Entry]:
-        pieces = (piece for block in self._blocks() for piece in block.split(self._separator))
-        for piece in itertools.islice(pieces, 1, None):
-            body = as_text(piece)
-            yield Entry(body.partition("\n")[0].partition('":')[0], body, self._indent.decode())
-
     def rows(self, cells: Sequence[Cell]) -> Iterator[Row]:
-        """Each entry's name and then the cells, from the text that `Entry` gives but far faster.
+        """Each entry's name and then the cells. A resource is named as `Resource_List.mem`.
 
-        A resource is named as `Resource_List.mem`.
+        An attribute that is unset is "". Of two with one name the first counts, since a job's own
+        variables come after what the server decides.
         """
         maker = RowMaker([text("name"), *cells], "", _unescape)
         tables = (maker.from_pbs(block, self._indent) for block in self._blocks())
@@ -101,10 +61,6 @@ class Listing:
             yield block
         if not block.rstrip().endswith(b"\n}"):
             raise CommandError("the reply from PBS is cut short")
-
-
-def entries(chunks: Iterable[bytes]) -> Iterator[Entry]:
-    return Listing(chunks).entries()
 
 
 def _find_indent(chunks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
@@ -123,23 +79,15 @@ def _find_indent(chunks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
     return b"\t", iter([indented.encode(errors="replace")])
 
 
-def list_vnodes(runner: Runner, read: Callable[[Listing], Iterable[Vnode]]) -> list[Vnode]:
-    """With `-v`, since without it PBS merges a host's vnodes into `<various>`."""
+def list_vnodes(runner: Runner, cells: Sequence[Cell]) -> list[Row]:
+    """A row for each vnode. Without `-v`, PBS would merge a host's vnodes into `<various>`."""
     try:
         reply = runner.chunks("pbsnodes", "-av", "-F", "json", not_offered="has no node list")
-        return list(read(Listing(reply)))
+        return list(Listing(reply).rows(cells))
     except NotOffered:
         return []
 
 
-def read_vnodes(runner: Runner) -> list[Entry]:
-    return list_vnodes(runner, Listing.entries)
-
-
-def amount(resources: Entry, name: str, parse: Callable[[str], int] = int) -> int:
-    return amount_in(resources.get(name), parse)
-
-
 def amount_in(text: str, parse: Callable[[str], int] = int) -> int:
-    """0 if it is unset, or is another vnode's (`@n1[0]`) and so counted there."""
+    """A resource's amount: 0 if unset, or if it is another vnode's (`@n1[0]`) and counted there."""
     return parse(text) if text and not text.startswith("@") else 0

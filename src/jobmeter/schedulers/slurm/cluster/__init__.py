@@ -1,6 +1,5 @@
 """Slurm 20.02 and later, through the text output that has stayed the same since."""
 
-import contextlib
 import re
 import time
 from collections.abc import Iterator, Sequence
@@ -8,26 +7,20 @@ from collections.abc import Iterator, Sequence
 from jobmeter._native.cells import Cell, Row, fields_of, text
 from jobmeter.base.commands import CommandError, NotInstalled, NotOffered, Runner
 from jobmeter.base.errors import UserError
+from jobmeter.base.findings import Finding
 from jobmeter.base.health import Health
 from jobmeter.model.queue import ClusterInventory, QueuedJob, Statistics
+from jobmeter.schedulers.cluster_side import ClusterSide
 from jobmeter.schedulers.records import parse_each
-from jobmeter.schedulers.slurm.cluster import rows, sdiag
+from jobmeter.schedulers.slurm.cluster import diagnosis, rows, sdiag
 from jobmeter.schedulers.slurm.cluster.jobs import (
+    NO_ACCOUNTING,
     SACCT_COLUMNS,
     SQUEUE_CELLS,
     from_sacct,
     from_squeue,
 )
-from jobmeter.schedulers.slurm.cluster.nodes import (
-    SINFO_COLUMNS,
-    Layout,
-    SlurmNode,
-    from_sinfo,
-    parse_layouts,
-)
-
-_NO_ACCOUNTING = "accounting storage is disabled"
-_LAYOUT_LIFE_SECONDS = 600
+from jobmeter.schedulers.slurm.cluster.nodes import SINFO_COLUMNS, SlurmNode, from_sinfo
 
 
 def release(version: str) -> tuple[int, int]:
@@ -37,15 +30,12 @@ def release(version: str) -> tuple[int, int]:
     return int(match[1]), int(match[2])
 
 
-class SlurmClusterSide:
+class SlurmClusterSide(ClusterSide):
     name = "slurm"
 
     def __init__(self, runner: Runner, health: Health) -> None:
-        self._runner = runner
-        self._health = health
+        super().__init__(runner, health)
         self._release = (0, 0)
-        self._layouts: dict[str, Layout] = {}
-        self._layouts_expire = 0.0
 
     def version(self) -> str:
         reply = self._runner.text("sinfo", "-V")
@@ -72,7 +62,7 @@ class SlurmClusterSide:
             *("sacct", "-a", "-n", "-p", "-X", "-D", f"--delimiter={separator}"),
             *("-S", time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(since)), "-E", "now"),
             *("-s", "CD,F,CA,TO,DL,OOM,NF,BF,PR", "-o", ",".join(SACCT_COLUMNS)),
-            not_offered=_NO_ACCOUNTING,
+            not_offered=NO_ACCOUNTING,
         )
         table = rows.rows(reply, separator, list(map(text, SACCT_COLUMNS)))
         try:
@@ -81,7 +71,7 @@ class SlurmClusterSide:
             # squeue lists each finished job for MinJobAge, which is five minutes by default.
             return []
 
-    def nodes(self) -> ClusterInventory:
+    def nodes(self) -> ClusterInventory[SlurmNode]:
         command = ["sinfo", "-a", "-h", "-N"]
         columns = list(SINFO_COLUMNS)
         if self._release >= (21, 8):
@@ -103,30 +93,11 @@ class SlurmClusterSide:
         parse_each(table, add, self._health, "nodes")
         return ClusterInventory(list(found.values()), partitions)
 
-    def health(self) -> Statistics:
+    def statistics(self) -> Statistics:
         return sdiag.parse(self._runner.text("sdiag"))
 
-    def layouts(self) -> dict[str, Layout]:
-        """Kept for a while, since they change only with slurm.conf."""
-        if time.monotonic() >= self._layouts_expire:
-            reply = self._runner.text("scontrol", "-a", "-o", "--future", "show", "node")
-            if not reply.endswith("\n"):
-                raise CommandError("the reply of scontrol is cut short")
-            self._layouts = parse_layouts(reply)
-            self._layouts_expire = time.monotonic() + _LAYOUT_LIFE_SECONDS
-        return self._layouts
-
-    def fair_shares(self) -> dict[str, float]:
-        """Of the root account and those right below it."""
-        command = ("sshare", "-n", "-P", "-o", "account,fairshare")
-        shares = {}
-        for line in self._runner.text(*command, not_offered="not running a supported").splitlines():
-            account, found, share = line.rpartition("|")
-            if found and not account.startswith("  "):
-                with contextlib.suppress(ValueError):
-                    # Fair Tree ranks only users. The series has always been 0 for the rest.
-                    shares[account.strip()] = float(share or 0)
-        return shares
+    def findings(self) -> Iterator[Finding]:
+        return diagnosis.findings(self._runner)
 
     def _table(self, command: Sequence[str], cells: Sequence[Cell]) -> Iterator[Row | ValueError]:
         separator = rows.new_separator()

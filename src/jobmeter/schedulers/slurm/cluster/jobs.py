@@ -10,6 +10,7 @@ from jobmeter.model.queue import QueuedJob, count_tasks
 from jobmeter.schedulers.records import count_of
 from jobmeter.schedulers.slurm.cluster.resources import count_gpus, parse_tres
 
+NO_ACCOUNTING = "accounting storage is disabled"  # as sacct says it
 SACCT_COLUMNS = (
     *("JobIDRaw", "JobID", "User", "Account", "Partition", "State", "AllocCPUS"),
     *("Submit", "Start", "End", "NodeList", "JobName"),
@@ -51,7 +52,7 @@ _NO_NODES = ("", "None assigned", "(null)")
 
 @dataclass(slots=True)
 class SlurmJob(QueuedJob):
-    """With Slurm's own words, for the pages that repeat them."""
+    """A job with Slurm's own state and reason too, for the series that repeat them."""
 
     ALIKE = ("queues", "slurm_state", "slurm_reason", "node_count")  # the rest follows from these
 
@@ -87,7 +88,7 @@ def _owner(user: str, account: str) -> tuple[str, str]:
     return intern(user), _account(account)
 
 
-def _standing(
+def _status(
     partitions: str, slurm_state: str, slurm_reason: str
 ) -> tuple[tuple[str, ...], str, str, str, str]:
     """Queues, our state and reason, and Slurm's."""
@@ -117,7 +118,7 @@ def _size(
 SQUEUE_CELLS = (
     *map(text, ("JobID", "JobArrayID", "ArrayTaskID")),
     shared(_owner, "UserName", "Account"),
-    shared(_standing, "Partition", "State", "Reason"),
+    shared(_status, "Partition", "State", "Reason"),
     shared(
         _size,
         *("NumNodes", "NumCPUs", "NumTasks", "tres-alloc"),
@@ -156,7 +157,7 @@ def from_squeue(row: Row) -> SlurmJob:
 
 
 def from_sacct(row: list[str]) -> SlurmJob | None:
-    """`None` for a run that has not ended, or that was requeued and so goes on."""
+    """A finished job, or `None` for a run that has not ended or was requeued."""
     jobid, display_id, user, account, partitions, state, cpus = row[:7]
     submitted, start, end, node_list, name = row[7:]
     slurm_state = state.partition(" ")[0]  # "CANCELLED by 1000"

@@ -1,4 +1,4 @@
-"""Nodes, from the rows of `sinfo -N` and the lines of `scontrol show node`."""
+"""Nodes, from the rows of `sinfo -N`."""
 
 import re
 from dataclasses import dataclass
@@ -37,21 +37,13 @@ _FLAG_OF_MARK = {
 
 @dataclass(slots=True)
 class SlurmNode(ClusterNode):
-    """With Slurm's own words, for the pages that repeat them."""
+    """A node with Slurm's own state too, for the series that repeat it."""
 
     word: str = ""  # "drained*"
     flags: frozenset[str] = frozenset()  # "idle", "drain", "not_responding"
     idle_cpus: int = 0
     other_cpus: int = 0
     free_megabytes: int = 0
-
-
-@dataclass(frozen=True)
-class Layout:
-    """What a node's configuration says and `sinfo` does not."""
-
-    effective_cpus: int
-    reserved_megabytes: int
 
 
 @lru_cache(256)
@@ -107,14 +99,3 @@ def from_sinfo(row: list[str]) -> SlurmNode:
         other_cpus=other,
         free_megabytes=0 if free_memory == "N/A" else count_of(free_memory),
     )
-
-
-def parse_layouts(text: str) -> dict[str, Layout]:
-    layouts: dict[str, Layout] = {}
-    for line in text.split("\n"):
-        # Free text, such as the reason, comes after the state.
-        facts = line.partition(" State=")[0]
-        if node := re.match(r"NodeName=(\S+) .*? CPU(?:Efctv|Tot)=([0-9]{1,20})\b", facts):
-            reserved = re.search(r" MemSpecLimit=([0-9]{1,20})\b", facts)
-            layouts.setdefault(node[1], Layout(int(node[2]), int(reserved[1]) if reserved else 0))
-    return layouts

@@ -10,7 +10,7 @@ from jobmeter.base.commands import CommandError, blocks
 
 
 def new_separator() -> str:
-    """New for each command, so that no name can hold it. A digit first would be a width."""
+    """A random column separator, which no name can hold. A digit first would be a width."""
     return f"|{secrets.token_urlsafe(6)}|"
 
 
@@ -21,7 +21,7 @@ def format_option(columns: Sequence[str], separator: str) -> str:
 def rows(
     chunks: Iterable[bytes], separator: str, cells: Sequence[Cell]
 ) -> Iterator[Row | ValueError]:
-    """From fields that are each ended by `separator`. A row's first holds no free text."""
+    """The rows, whose fields each end with `separator`. A row's first holds no free text."""
     maker, width = RowMaker(cells), len(fields_of(cells))
     fields: list[str] = []
     for line in chain.from_iterable(_tables(chunks, separator, maker)):

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from operator import attrgetter
 
 from jobmeter.cluster.page_writer import PageWriter, labels
-from jobmeter.cluster.poll import Snapshot
-from jobmeter.compat.slurm_facts import add_sdiag, by_partition, slurm_jobs, slurm_nodes
+from jobmeter.compat.slurm_snapshot import SlurmSnapshot, add_sdiag, by_partition
+from jobmeter.compat.vpenso.fair_shares import FAIR_SHARES
 from jobmeter.model.queue import ClusterInventory
 from jobmeter.schedulers.slurm.cluster.jobs import SlurmJob
 from jobmeter.schedulers.slurm.cluster.nodes import SlurmNode
@@ -51,21 +51,19 @@ _SDIAG = {
 }
 
 
-def render(page: PageWriter, snapshot: Snapshot) -> None:
+def render(page: PageWriter, snapshot: SlurmSnapshot) -> None:
     if snapshot.jobs is not None:
-        _jobs(page, slurm_jobs(snapshot.jobs))
+        _jobs(page, snapshot.jobs)
     if snapshot.inventory:
-        _nodes(page, slurm_nodes(snapshot.inventory.present()))
+        _nodes(page, snapshot.inventory.present())
         _partitions(page, snapshot.inventory)
     add_sdiag(page, snapshot, "slurm_scheduler_", _SDIAG)
-    shares = [(labels(account=k), v) for k, v in (snapshot.fair_shares or {}).items()]
-    page.add("slurm_account_fairshare", "Fair-share factor, from sshare.", shares)
+    shares = snapshot.answer(FAIR_SHARES) or {}
+    page.add_by("account", "slurm_account_fairshare", "Fair-share factor, from sshare.", shares)
 
 
-def _add_nonzero(
-    page: PageWriter, name: str, meaning: str, label: str, by: Mapping[str, int]
-) -> None:
-    page.add(name, meaning, [(labels(**{label: key}), value) for key, value in by.items() if value])
+def _nonzero(values: Mapping[str, int]) -> dict[str, int]:
+    return {key: value for key, value in values.items() if value}
 
 
 def _jobs(page: PageWriter, jobs: Sequence[SlurmJob]) -> None:
@@ -79,20 +77,22 @@ def _jobs(page: PageWriter, jobs: Sequence[SlurmJob]) -> None:
     dependent = sum(job.tasks for job in in_state["PENDING"] if job.slurm_reason == "Dependency")
     page.add_one("slurm_queue_pending_dependency", "Jobs that wait for another.", dependent)
 
-    def total(state: str, key: str, each: str = "tasks") -> Counter[str]:
+    def total(state: str, key: str, each: str = "tasks") -> dict[str, int]:
         totals: Counter[str] = Counter()
         for job in in_state[state]:
             totals[getattr(job, key) or "(null)"] += getattr(job, each)
-        return totals
+        return _nonzero(totals)
+
+    def add(owner: str, name: str, meaning: str, totals: Mapping[str, int]) -> None:
+        samples = [(labels(**{owner: key}), value) for key, value in totals.items()]
+        page.add_large(f"slurm_{owner}_{name}", meaning, samples)
 
     for owner in ("user", "account"):
         for state in ("PENDING", "RUNNING", "SUSPENDED"):
-            name = f"slurm_{owner}_jobs_{state.lower()}"
-            _add_nonzero(page, name, f"Jobs in the state {state}.", owner, total(state, owner))
-        cpus = total("RUNNING", owner, "cpus")
-        _add_nonzero(page, f"slurm_{owner}_cpus_running", "CPUs of running jobs.", owner, cpus)
+            add(owner, f"jobs_{state.lower()}", f"Jobs in the state {state}.", total(state, owner))
+        add(owner, "cpus_running", "CPUs of running jobs.", total("RUNNING", owner, "cpus"))
     pending = total("PENDING", "queue")
-    _add_nonzero(page, "slurm_partition_jobs_pending", "Pending jobs.", "partition", pending)
+    page.add_by("partition", "slurm_partition_jobs_pending", "Pending jobs.", pending)
 
 
 def _nodes(page: PageWriter, nodes: Sequence[SlurmNode]) -> None:
@@ -105,13 +105,13 @@ def _nodes(page: PageWriter, nodes: Sequence[SlurmNode]) -> None:
     for name, cpus in _CPUS.items():
         meaning = _CPU_MEANINGS[name]
         page.add_one(f"slurm_cpus_{name}", meaning, sum(map(cpus, nodes)))
-        page.add(f"slurm_node_cpu_{name}", meaning, zip(keys, map(cpus, nodes), strict=True))
+        page.add_large(f"slurm_node_cpu_{name}", meaning, zip(keys, map(cpus, nodes), strict=True))
     for name, amount, meaning in (
         ("alloc", "allocated_memory_bytes", "Allocated memory, in megabytes."),
         ("total", "memory_bytes", "Memory, in megabytes."),
     ):
         megabytes = [getattr(node, amount) // MEGABYTE for node in nodes]
-        page.add(f"slurm_node_mem_{name}", meaning, zip(keys, megabytes, strict=True))
+        page.add_large(f"slurm_node_mem_{name}", meaning, zip(keys, megabytes, strict=True))
 
     gpus, used = sum(node.gpus for node in nodes), sum(node.allocated_gpus for node in nodes)
     page.add_one("slurm_gpus_total", "All GPUs.", gpus)
@@ -120,9 +120,9 @@ def _nodes(page: PageWriter, nodes: Sequence[SlurmNode]) -> None:
     page.add_one("slurm_gpus_utilization", "Share allocated.", used / gpus if gpus else None)
 
 
-def _partitions(page: PageWriter, inventory: ClusterInventory) -> None:
-    members = by_partition(inventory, inventory.present())
+def _partitions(page: PageWriter, inventory: ClusterInventory[SlurmNode]) -> None:
+    members = by_partition(inventory.queues, inventory.present())
     for name, cpus in _CPUS.items():
         totals = {partition: sum(map(cpus, nodes)) for partition, nodes in members.items()}
         series = f"slurm_partition_cpus_{'allocated' if name == 'alloc' else name}"
-        _add_nonzero(page, series, _CPU_MEANINGS[name], "partition", totals)
+        page.add_by("partition", series, _CPU_MEANINGS[name], _nonzero(totals))

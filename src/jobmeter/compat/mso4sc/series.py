@@ -4,8 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from jobmeter.cluster.page_writer import PageWriter, labels
-from jobmeter.cluster.poll import Snapshot
-from jobmeter.compat.slurm_facts import by_partition, slurm_jobs
+from jobmeter.compat.slurm_snapshot import SlurmSnapshot, by_partition
 from jobmeter.model.queue import ClusterInventory
 from jobmeter.schedulers.slurm.cluster.jobs import SlurmJob
 from jobmeter.schedulers.slurm.cluster.nodes import SlurmNode
@@ -22,17 +21,19 @@ _NEAREST = {
     "STAGE_OUT": "COMPLETING",
     **dict.fromkeys(("RESIZING", "SIGNALING"), "RUNNING"),
 }
+_SHARE_LABELS = ("partition", "availability", "state")
 _NUMBERS = {state: number for number, state in enumerate(_STATES)}
 
 
-def render(page: PageWriter, snapshot: Snapshot) -> None:
+def render(page: PageWriter, snapshot: SlurmSnapshot) -> None:
     if snapshot.jobs is not None:
-        latest = {job.jobid: job for job in (*snapshot.ledger.lately_finished(), *snapshot.jobs)}
-        jobs = slurm_jobs(list(latest.values()))
-        page.add("job_status", "The job's state, as a number.", map(_status, jobs))
-        page.add("job_wait_time", "Seconds from submission to the start.", _waits(jobs))
+        latest = {job.jobid: job for job in (*snapshot.events.lately_finished(), *snapshot.jobs)}
+        jobs = list(latest.values())
+        page.add_large("job_status", "The job's state, as a number.", map(_status, jobs))
+        page.add_large("job_wait_time", "Seconds from submission to the start.", _waits(jobs))
     if snapshot.inventory:
-        page.add("partition_nodes", "Percent of the nodes.", _node_shares(snapshot.inventory))
+        shares = dict(_node_shares(snapshot.inventory))
+        page.add("partition_nodes", "Percent of the nodes.", _SHARE_LABELS, shares)
 
 
 def _identity(job: SlurmJob, **more: str) -> str:
@@ -52,18 +53,17 @@ def _waits(jobs: Sequence[SlurmJob]) -> Iterator[tuple[str, int]]:
             yield identity, max(0, start - job.submitted)
 
 
-def _share_of(node: SlurmNode) -> str:
-    """As `sinfo -o %F` sorts it."""
+def _column_of(node: SlurmNode) -> str:
+    """The column of `sinfo -o %F` that counts the node."""
     if node.flags & {"allocated", "mixed", "completing"}:
         return "allocated"
     return "other" if node.flags & {"drain", "down"} else "idle"
 
 
-def _node_shares(inventory: ClusterInventory) -> Iterator[tuple[str, float]]:
-    for partition, nodes in by_partition(inventory, inventory.present()).items():
-        counts = Counter(map(_share_of, nodes))
+def _node_shares(inventory: ClusterInventory[SlurmNode]) -> Iterator[tuple[tuple[str, ...], float]]:
+    for partition, nodes in by_partition(inventory.queues, inventory.present()).items():
+        counts = Counter(map(_column_of, nodes))
         # That exporter cuts the word at five letters, and queries say "inact".
         availability = inventory.queues[partition][:5]
         for state in ("allocated", "idle", "other") if nodes else ():
-            identity = labels(partition=partition, availability=availability, state=state)
-            yield identity, counts[state] / len(nodes) * 100
+            yield (partition, availability, state), counts[state] / len(nodes) * 100

@@ -2,7 +2,7 @@
 
 import pytest
 
-from jobmeter.cluster.ledger import Ledger
+from jobmeter.cluster.job_events import JobEvents
 from jobmeter.model.queue import QueuedJob
 from tests.support import scheduler_stand_in
 
@@ -86,15 +86,15 @@ def test_a_finished_job_is_served_for_five_minutes(slurm, clock):
 
 
 def test_days_without_a_history_fill_no_memory_and_count_nothing_twice():
-    ledger, jobs, sizes = Ledger(START), [], []
-    ledger.record(START, [], [])
+    events, jobs, sizes = JobEvents(START), [], []
+    events.record(START, [], [])
     for hour in range(96):
         now = START + 3600 * hour
         job = QueuedJob(str(hour), str(hour), "bob", "", "", ("batch",), "finished", now, now, now)
         job.outcome = "completed"
         jobs.append(job)
-        ledger.record(now, [job], None)
-        sizes.append(sum(len(part) for part in vars(ledger).values() if isinstance(part, dict)))
+        events.record(now, [job], None)
+        sizes.append(sum(len(part) for part in vars(events).values() if isinstance(part, dict)))
     assert sizes[-1] == sizes[48]
-    ledger.record(now, [], jobs)
-    assert [sample.value for sample in ledger.finished_jobs.collect()[0].samples] == [96]
+    events.record(now, [], jobs)
+    assert [sample.value for sample in events.finished_jobs.collect()[0].samples] == [96]

@@ -1,0 +1,41 @@
+"""What `jobmeter doctor --cluster` says about Slurm's settings."""
+
+import re
+import time
+from collections.abc import Iterator
+
+from jobmeter.base.commands import NotInstalled, NotOffered, Runner
+from jobmeter.base.findings import Finding
+from jobmeter.schedulers.slurm.cluster import sdiag
+from jobmeter.schedulers.slurm.cluster.jobs import NO_ACCOUNTING
+
+_MOST_CLOCK_SKEW_SECONDS = 60
+
+
+def findings(runner: Runner) -> Iterator[Finding]:
+    config = dict(re.findall(r"^(\w+) += (.*)$", runner.text("scontrol", "show", "config"), re.M))
+    if hidden := {"jobs", "nodes", "partitions"} & set(config.get("PrivateData", "").split(",")):
+        yield Finding(
+            "warn",
+            f"PrivateData hides {' and '.join(sorted(hidden))} from users who are not operators",
+            "sacctmgr modify user USER set AdminLevel=Operator, for the user who runs the commands",
+        )
+    try:
+        runner.text("sacct", "-n", "-X", "-S", "now", not_offered=NO_ACCOUNTING)
+    except (NotOffered, NotInstalled):
+        keeps = config.get("MinJobAge", "MinJobAge")
+        yield Finding(
+            "ok", f"no accounting: finished jobs come from squeue, which keeps them {keeps}"
+        )
+    if (skew := _clock_skew(runner)) >= _MOST_CLOCK_SKEW_SECONDS:
+        text = (
+            f"the controller's clock is {skew:.0f}s from ours, and the oldest wait is off by that"
+        )
+        yield Finding("warn", text, "keep both hosts on NTP")
+
+
+def _clock_skew(runner: Runner) -> float:
+    """By how much the controller's time lies outside the time that it took to answer."""
+    asked = time.time()
+    theirs = sdiag.parse(runner.text("sdiag")).raw.get("sdiag output at")
+    return max(asked - theirs, theirs - time.time(), 0) if theirs else 0
