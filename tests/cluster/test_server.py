@@ -117,7 +117,7 @@ def test_the_callers_variables_filter_nothing(slurm, ssh, monkeypatch, remote):
     assert page.total("hpc_queue_jobs") == 85
     seen = slurm.read("env").splitlines()
     assert [line for line in seen if "caller's" in line] == ["SLURM_CONF=the caller's"]
-    assert "TZ=UTC0" in seen
+    assert {"TZ=UTC0", "SLURM_TIME_FORMAT=%s"} <= set(seen)
 
 
 def test_ssh_shares_one_connection_and_leaves_host_keys_to_the_user(slurm, ssh):

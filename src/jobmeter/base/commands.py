@@ -7,6 +7,7 @@ import signal
 import subprocess
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from jobmeter.base.text import as_text
 
@@ -14,16 +15,20 @@ MOST_OUTPUT_BYTES = 512 << 20
 _MOST_STDERR_BYTES = 4096
 _CHUNK_BYTES = 1 << 16
 
-# Variables that start so filter or reshape what the commands print, without a word.
-FILTERING_VARIABLES = ("SQUEUE_", "SINFO_", "SACCT_", "SCONTROL_", "SLURM_CLUSTERS")
 # The commands turn times into text themselves, so this decides their zone, not the controller.
-SETTINGS = {
-    "TZ": "UTC0",
-    "LC_ALL": "C",
-    "SLURM_TIME_FORMAT": "%s",
-    "SLURM_BITSTR_LEN": "0",
-    "SGE_LONG_QNAMES": "-1",
-}
+_PLAIN_OUTPUT = {"TZ": "UTC0", "LC_ALL": "C"}
+
+
+@dataclass(frozen=True)
+class CommandEnvironment:
+    """The variables that a scheduler's commands need, and those that would change their output."""
+
+    own_settings: Mapping[str, str] = field(default_factory=dict)
+    unset_prefixes: tuple[str, ...] = ()
+
+    @property
+    def settings(self) -> dict[str, str]:
+        return {**_PLAIN_OUTPUT, **self.own_settings}
 
 
 class CommandError(Exception):
@@ -49,8 +54,9 @@ class NotOffered(CommandError):
 class Runner:
     """Runs commands on this machine, from the caller's `PATH`."""
 
-    def __init__(self, timeout: float) -> None:
+    def __init__(self, timeout: float, environment: CommandEnvironment | None = None) -> None:
         self.timeout = timeout
+        self.environment = environment or CommandEnvironment()
         self.place = "this machine"
         self.last_start = 0.0  # of any command, on the monotonic clock
         self._running: set[subprocess.Popen[bytes]] = set()
@@ -65,7 +71,7 @@ class Runner:
         `not_offered` is the text on standard error that means `NotOffered`.
         """
         name, self.last_start = command[0], time.monotonic()
-        process = self._start(self._command_line(command), self._environment())
+        process = self._start(self._command_line(command), self._variables())
         self._running.add(process)
         stderr = bytearray()
         try:
@@ -94,9 +100,10 @@ class Runner:
     def _command_line(self, command: Sequence[str]) -> Sequence[str]:
         return command
 
-    def _environment(self) -> Mapping[str, str]:
-        kept = {k: v for k, v in os.environ.items() if not k.startswith(FILTERING_VARIABLES)}
-        return kept | SETTINGS
+    def _variables(self) -> Mapping[str, str]:
+        unset = self.environment.unset_prefixes
+        kept = {name: value for name, value in os.environ.items() if not name.startswith(unset)}
+        return kept | self.environment.settings
 
     def _failure(self, name: str, status: int, message: str) -> CommandError:
         return CommandError(f"{name} ended with status {status}: {message}".rstrip(": "), status)

@@ -9,19 +9,15 @@ import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
 
-from jobmeter.base.commands import FILTERING_VARIABLES, SETTINGS, CommandError, NotInstalled, Runner
+from jobmeter.base.commands import CommandError, NotInstalled, Runner
 from jobmeter.base.errors import UserError
 
 _SSH_FAILED = 255
 _NOT_FOUND = 127
-# Run by `sh`, since the account's own shell may be csh.
-_WITHOUT_FILTERS = (
-    f'unset none $(env | grep -aoE "^({"|".join(FILTERING_VARIABLES)})[A-Z0-9_]*"); exec "$@"'
-)
 
 
 class SshRunner(Runner):
-    """All commands share one connection, which is opened again when it is lost."""
+    """Runs commands over one shared connection, which is opened again when it is lost."""
 
     def __init__(self, timeout: float, destination: str) -> None:
         super().__init__(timeout)
@@ -50,13 +46,17 @@ class SshRunner(Runner):
         shutil.rmtree(self._directory, ignore_errors=True)
 
     def _command_line(self, command: Sequence[str]) -> Sequence[str]:
-        settings = [f"{name}={value}" for name, value in SETTINGS.items()]
+        settings = [f"{name}={value}" for name, value in self.environment.settings.items()]
         # Ending ssh here does not end the command there.
         deadline = ["timeout", "-s", "KILL", str(math.ceil(self.timeout) + 1)]
-        remote = ["sh", "-c", _WITHOUT_FILTERS, "sh", *deadline, "env", *settings, *command]
+        remote = [*deadline, "env", *settings, *command]
+        if prefixes := "|".join(self.environment.unset_prefixes):
+            # Run by `sh`, since the account's own shell may be csh.
+            unset = f'unset none $(env | grep -aoE "^({prefixes})[A-Z0-9_]*"); exec "$@"'
+            remote = ["sh", "-c", unset, "sh", *remote]
         return [*self._ssh, "--", self.place, shlex.join(remote)]
 
-    def _environment(self) -> Mapping[str, str]:
+    def _variables(self) -> Mapping[str, str]:
         return os.environ
 
     def _failure(self, name: str, status: int, message: str) -> CommandError:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 
-from jobmeter.base.commands import Runner
+from jobmeter.base.commands import CommandEnvironment, Runner
 from jobmeter.base.findings import Finding
 from jobmeter.base.health import Health
 from jobmeter.model.queue import ClusterInventory, ClusterNode, QueuedJob, Statistics
@@ -17,10 +17,13 @@ class ClusterSide(ABC):
     """
 
     name: str
+    environment = CommandEnvironment()  # of its commands
     # What `doctor` advises when `finished` raises `NotOffered`.
     finished_jobs_fix = ""
 
     def __init__(self, runner: Runner, health: Health) -> None:
+        # A runner serves one scheduler at a time.
+        runner.environment = self.environment
         self._runner = runner
         self._health = health
 

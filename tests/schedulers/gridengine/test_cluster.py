@@ -212,6 +212,7 @@ def test_an_accounting_file_that_cannot_be_read_is_a_failure(cell):
 
 def test_over_ssh(cell):
     cell.script("ssh", SSH)
+    cell.script("qstat", '[ "$1" = --version ] || [ "$SGE_LONG_QNAMES" = -1 ] && answer "$@"')
     with serving("--cluster.ssh=watcher@head") as served:
         page = served.wait(lambda page: True)
     assert not page.failing()

@@ -8,6 +8,7 @@ from jobmeter.base.commands import CommandError, Runner
 from jobmeter.base.errors import UserError
 from jobmeter.base.text import natural
 from jobmeter.model.request import ResourceRequest
+from jobmeter.schedulers.slurm.commands import ENVIRONMENT
 from jobmeter.schedulers.submit_side import KnownJobs, SubmitSide, format_memory, format_time_limit
 
 # A task of an array, `36_2`, or a component of a heterogeneous job, `40+1`. Each has a raw id too.
@@ -79,12 +80,12 @@ def _ask_slurm(typed: str, cluster: str | None) -> str | None:
     """The raw id from accounting, or from the controller at a site that keeps none."""
     sacct = ["sacct", "-n", "-P", "-X", "-j", typed, "-o", "JobID,JobIDRaw"]
     squeue = ["squeue", "-h", "-t", "all", "-j", typed, "-O", "JobArrayID:|,JobID:|"]
-    # `Runner` removes the variable by which a user points squeue at another cluster.
+    # `ENVIRONMENT` removes the variable by which a user points squeue at another cluster.
     usual = os.environ.get("SLURM_CLUSTERS")
     for command, clusters in ((sacct, cluster), (squeue, cluster or usual)):
         command += [f"--clusters={clusters}"] if clusters else []
         try:
-            answer = Runner(_COMMAND_SECONDS).text(*command)
+            answer = Runner(_COMMAND_SECONDS, ENVIRONMENT).text(*command)
         except CommandError:
             continue
         if rows := re.findall(rf"^{re.escape(typed)}\|([0-9]+)\|?$", answer, re.MULTILINE):

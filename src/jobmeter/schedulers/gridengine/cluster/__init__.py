@@ -4,7 +4,7 @@ import re
 import time
 from collections.abc import Iterator, Sequence
 
-from jobmeter.base.commands import CommandError, Runner
+from jobmeter.base.commands import CommandEnvironment, CommandError, Runner
 from jobmeter.base.findings import Finding
 from jobmeter.base.health import Health
 from jobmeter.model.queue import ClusterInventory, ClusterNode, QueuedJob, Statistics
@@ -18,6 +18,7 @@ _HOSTS_PER_COMMAND = 500
 
 class GridEngineClusterSide(ClusterSide):
     name = "gridengine"
+    environment = CommandEnvironment({"SGE_LONG_QNAMES": "-1"})
     finished_jobs_fix = "run the commands on a host that has $SGE_ROOT/$SGE_CELL/common/accounting"
 
     def __init__(self, runner: Runner, health: Health) -> None:

@@ -21,6 +21,7 @@ from jobmeter.schedulers.slurm.cluster.jobs import (
     from_squeue,
 )
 from jobmeter.schedulers.slurm.cluster.nodes import SINFO_COLUMNS, SlurmNode, from_sinfo
+from jobmeter.schedulers.slurm.commands import ENVIRONMENT
 
 
 def release(version: str) -> tuple[int, int]:
@@ -32,6 +33,7 @@ def release(version: str) -> tuple[int, int]:
 
 class SlurmClusterSide(ClusterSide):
     name = "slurm"
+    environment = ENVIRONMENT
 
     def __init__(self, runner: Runner, health: Health) -> None:
         super().__init__(runner, health)
