@@ -2,6 +2,7 @@
 
 import sys
 
+from cpython.exc cimport PyErr_Clear
 from cpython.list cimport PyList_GetItem
 from cpython.unicode cimport PyUnicode_AsUTF8AndSize
 from libc.stdlib cimport free
@@ -10,13 +11,18 @@ from . cimport _csrc as c
 from ._helpers cimport decoded
 
 
+cdef extern from "Python.h":
+    # Unchecked, since `try` around each value would slow cluster mode's 100,000 label sets.
+    const char *utf8_or_null "PyUnicode_AsUTF8AndSize"(object, Py_ssize_t *) noexcept
+
+
 cdef encode(value, c.key *utf8):
     """Points `utf8` at the value as text, and returns the object that owns those bytes."""
     cdef Py_ssize_t length
     text = value if type(value) is str else str(value)
-    try:
-        utf8.name = PyUnicode_AsUTF8AndSize(text, &length)
-    except UnicodeEncodeError:  # a file's name that is not UTF-8
+    utf8.name = utf8_or_null(text, &length)
+    if not utf8.name:  # a file's name that is not UTF-8
+        PyErr_Clear()
         text = text.encode("utf-8", "surrogateescape").decode("utf-8", "replace")
         utf8.name = PyUnicode_AsUTF8AndSize(text, &length)
     utf8.length = length
