@@ -1,22 +1,17 @@
 """Prints docs/series.md from the tables that define the series."""
 
+import textwrap
 from collections.abc import Iterable
 
+from jobmeter.collectors.protocol import Declaration
+from jobmeter.collectors.registry import all_declarations
 from jobmeter.export import agent_series, native
 from jobmeter.model.series import Family
-
-_LABELS = {
-    "gpu": ["gpu", "uuid", "gpu_instance"],
-    "build": ["version", "python"],
-    "node": ["node", "cluster"],
-    "collector": ["collector"],
-    "source": ["source"],
-}
 
 _PAGE = """\
 # Series
 
-<!-- Written by `make docs` from export/native.py and export/agent_series.py. -->
+<!-- Written by `make docs` from the tables in export/ and the collectors' declarations. -->
 
 Every job series has `jobid` and `run`, fixed when the job is first shown. `run` is 1 on a job's
 first run, and is left out if the scheduler has not told it by then. Each node of a multi-node job
@@ -42,11 +37,12 @@ sum by (user) (
 cache, like `hpc_job_memory_peak_bytes`. On v1, or with `JobAcctGatherParams=no_file_cache`, it is
 closer to `hpc_job_memory_resident_peak_bytes`.
 
-## GPUs
+## Collectors
 
-`gpu`, `uuid` and, on MIG, `gpu_instance` equal dcgm-exporter's `gpu`, `UUID` and `GPU_I_ID`.
+A collector reads what a job's cgroup does not tell. It is loaded only on a node that has its
+source, and `--no-collector.NAME` turns it off.
 
-{gpus}
+{collectors}
 
 ## Slurm steps
 
@@ -57,7 +53,11 @@ With `--steps`, these job series are also served as `hpc_step_`, with a `step` l
 
 {agent}
 
-Each error is also logged, once for each subject.
+`collector` is the name of [a collector](#collectors) or of a scheduler, or one of these parts:
+`cgroup` (the search for cgroups), `inotify`, `jobs` (whether the tracker caught up in time),
+`nvml` and `dcgm_mapping`. Collectors and `nvml` also have a duration.
+
+Each error is also logged, once for each subject and cause.
 
 | `source` | Counts |
 |---|---|
@@ -70,11 +70,12 @@ Each error is also logged, once for each subject.
 | `limit` | a job left out, since the node has too many |
 | `nss` | a user's name that was not found in time; the uid stands in |
 | `hostname` | an unreadable `etc/hostname` under `--path.rootfs` |
-| `inotify` | lost notices, or no watch left; rescans take over |
+| `inotify` | lost events, or no watch left; rescans take over |
 | `descriptors` | too few to keep files open; sampling then costs more |
 | `sampler` | a pause of 2 s or more; window maxima have a gap |
 | `clock` | a step of the time of day by 2 s or more |
-| `internal` | a bug; `--log.level=debug` shows where |
+| `log` | a log line that was dropped, since standard error did not take it in time |
+| `internal` | a bug; the log names the place, and `--log.level=debug` adds the trace |
 """
 
 
@@ -82,7 +83,7 @@ def table(families: Iterable[Family]) -> str:
     lines = ["| Series | Type | Meaning |", "|---|---|---|"]
     for family in families:
         row = family.rows[0]
-        labels = [*_LABELS.get(family.label_set, ()), *row.labels, *filter(None, [row.spread])]
+        labels = [*family.label_set.labels, *row.labels, *filter(None, [row.spread])]
         braces = f"{{{','.join(labels)}}}" if labels else ""
         bounds = ", ".join(row.labels["le"] for row in family.rows if "le" in row.labels)
         meaning = f"{family.help} Bounds: {bounds}." if bounds else family.help
@@ -90,10 +91,16 @@ def table(families: Iterable[Family]) -> str:
     return "\n".join(lines)
 
 
+def section(collector: type[Declaration]) -> str:
+    about = " ".join(f"It reads {collector.summary}. {collector.__doc__ or ''}".split())
+    parts = [f"### `{collector.name}`", textwrap.fill(about, 100)]
+    return "\n\n".join(parts + [table(collector.families)] * bool(collector.families))
+
+
 def page() -> str:
     return _PAGE.format(
         jobs=table(native.JOB_FAMILIES),
-        gpus=table(native.GPU_FAMILIES),
+        collectors="\n\n".join(map(section, all_declarations())),
         steps=",\n".join(f"`{f.name.removeprefix('hpc_step_')}`" for f in native.STEP_FAMILIES),
         agent=table(agent_series.FAMILIES),
     )

@@ -6,7 +6,7 @@ from hypothesis import HealthCheck, settings
 from tests.support.c_programs import MEMORY_CHECKS, Builder
 from tests.support.fake_node import FakeNode
 from tests.support.fake_node.nvml import build_stand_in
-from tests.support.stepped_agent import StagedAgent, Stepped, SurveyingAgent
+from tests.support.stepped_agent import ProcessModeAgent, SteppedAgent
 
 settings.register_profile(
     "seeded",
@@ -22,16 +22,8 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 @pytest.fixture(autouse=True)
 def patience(monkeypatch):
-    """An agent that a test steps must not take a busy machine for a call that hangs."""
-    monkeypatch.setattr("jobmeter.jobs.tracker._SPOOL_TIMEOUT", 60)
-    monkeypatch.setattr("jobmeter.jobs.tracker._NSS_TIMEOUT", 60)
+    """A busy machine must not pass for a slurmstepd that hangs."""
     monkeypatch.setattr("jobmeter.schedulers.slurm.spool._STEPD_TIMEOUT", 60)
-    monkeypatch.setattr("jobmeter.collectors.processes.service._READ_TIMEOUT", 60)
-
-
-@pytest.fixture
-def impatient_of_nss(patience, monkeypatch):
-    monkeypatch.setattr("jobmeter.jobs.tracker._NSS_TIMEOUT", 0.1)
 
 
 @pytest.fixture(scope="session")
@@ -89,8 +81,8 @@ def slurm_gpu_node(gpu_node):
 def start():
     started = []
 
-    def start(node, **settings):
-        started.append(StagedAgent(node, **settings))
+    def start(node, *flags, **settings):
+        started.append(SteppedAgent(node, *flags, **settings))
         return started[-1]
 
     yield start
@@ -101,20 +93,6 @@ def start():
 @pytest.fixture
 def staged(node, kernel):
     """An agent with process mode."""
-    staged = SurveyingAgent(node)
+    staged = ProcessModeAgent(node)
     yield staged
     staged.agent.stop()
-
-
-@pytest.fixture
-def stepped():
-    made = []
-
-    def start(node, *flags):
-        made.append(Stepped(node.rootfs, *flags))
-        made[-1].page()
-        return made[-1]
-
-    yield start
-    for each in made:
-        each.agent.stop()

@@ -34,10 +34,15 @@ def write(share: Path, other_commands: Sequence[str]) -> None:
 
 def _all_commands(repeat: bool) -> argparse.ArgumentParser:
     """One parser for the whole program. Unless `repeat`, only a usage line names a flag again."""
+    from jobmeter.base.flags import Parser
     from jobmeter.cli.main import COMMANDS, build_parser
+    from jobmeter.compat.node_schemas import EXPORTERS, add_exporters_flags
 
     agent = build_parser(None)
     agent.epilog = None
+    if not repeat:  # the page has a section for the flags that --help leaves out
+        add_exporters_flags(foreign := Parser(add_help=False), EXPORTERS)
+        agent._action_groups += foreign._action_groups
     told = {_identity(action) for action in agent._actions}
     commands = agent.add_subparsers(title="commands", prog="jobmeter")
     for name, summary in COMMANDS.items():

@@ -1,155 +1,148 @@
-"""Puts the parts together: one node's hierarchies, schedulers, sampler and page."""
+"""Puts the parts together: one node's sampler, tracker, collectors and page."""
 
-import re
 import time
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from jobmeter._native.sampler import Sampler
-from jobmeter.base.findings import Finding
+from jobmeter.base.clock import Clock
+from jobmeter.base.text import natural
 from jobmeter.cgroup.hierarchies import Hierarchy
+from jobmeter.collectors.protocol import Declaration, Surroundings
+from jobmeter.collectors.runner import CollectorRunner
 from jobmeter.export import agent_series, native
 from jobmeter.export.json_jobs import JsonJobs
 from jobmeter.export.page import Page
-from jobmeter.export.plan import Plan, Sampling
-from jobmeter.jobs.job import Job, JobObserver
-from jobmeter.jobs.lifecycle import Clock
-from jobmeter.jobs.table import Roster
+from jobmeter.export.plan import Plan
+from jobmeter.export.schema import PageEntry, Schema
+from jobmeter.jobs.end_log import EndLog
+from jobmeter.jobs.inbox import Inbox
+from jobmeter.jobs.published import PublishedJobs
+from jobmeter.jobs.table import JobTable
 from jobmeter.jobs.tracker import Tracker, Tracking
 from jobmeter.model.node import Node
-from jobmeter.model.series import PageEntry, Schema
+from jobmeter.model.sampling import Sampling
 from jobmeter.schedulers.node_side import NodeSide
 
-NATIVE = Schema(
-    (*native.JOB_FAMILIES, *native.GPU_FAMILIES, *native.STEP_FAMILIES), native.describe
-)
-_CATCH_UP = 0.5
-_LONGEST_TICK = 30
+_WAIT_FOR_TRACKER = 0.5
+_WAIT_FOR_LAST_READINGS = 0.25
+_LONGEST_STALL = 30
 
 
-class Service(JobObserver):
-    """A source of readings beside the cgroups. It changes jobs under `Roster.lock`."""
+@dataclass(frozen=True)
+class Serving:
+    """What the page holds."""
 
-    def start(self) -> None:
-        """Begin the work in the background."""
-
-    def stop(self) -> None:
-        """Return soon, even if that work hangs."""
-
-    def before_page(self) -> None:
-        """Bring readings up to date for a scrape, without calls that can hang."""
-
-    def read_once(self) -> None:
-        """For a command that looks once: finish every look-up."""
-
-    def pace(self) -> tuple[int, float]:
-        """If it samples by itself: its ticks so far, and its interval, which is 0 while idle."""
-        return 0, 0
-
-    def job_of(self, pid: int) -> Job | None:
-        """From any thread: the job of a process that no cgroup places."""
-
-    def findings(self) -> Iterable[Finding]:
-        return ()
-
-
-def _values_only(job: Job) -> Iterable[PageEntry]:
-    return (replace(view, labels=None) for view in native.describe(job))
-
-
-def _by_id(job: Job) -> str:
-    """9 before 10."""
-    return re.sub("[0-9]+", lambda digits: digits[0].zfill(20), job.jobid)
+    native: bool = True
+    other_schemas: Sequence[Schema] = ()
+    agent_series: bool = True
 
 
 class Agent:
+    """Until `start` it has no thread, and each page does the threads' work itself."""
+
     def __init__(
         self,
         node: Node,
         hierarchies: Sequence[Hierarchy],
         schedulers: Sequence[NodeSide],
+        collectors: Sequence[type[Declaration]],
         sampling: Sampling,
         tracking: Tracking,
-        schemas: Sequence[Schema] = (NATIVE,),
+        serving: Serving,
         clock: Clock = time,
     ) -> None:
-        # The JSON and the histogram need the native readings whatever the page shows.
-        others = [schema for schema in schemas if schema is not NATIVE]
-        schemas = [NATIVE if NATIVE in schemas else replace(NATIVE, describe=_values_only), *others]
+        declared = [family for collector in collectors for family in collector.families]
+        schemas = [native.schema(declared, shown=serving.native), *serving.other_schemas]
         families = [*(f for schema in schemas for f in schema.families), *agent_series.FAMILIES]
         plan = Plan(families, native.CPUS, hierarchies, sampling)
 
         self.node = node
         self.hierarchies = hierarchies
-        self.sampling = sampling
-        self.clock = clock
-        self.sampler = Sampler(plan)
-        self.roster = Roster(node.health)
-        self.tracker = Tracker(
-            node, hierarchies, schedulers, self.sampler, self.roster, tracking, clock
-        )
-        self.services: list[Service] = []
-        self._other_texts = [schema.other_text for schema in schemas if schema.other_text]
-        self._page = Page(self.sampler, plan.label_sets, schemas)
-        self._own = agent_series.AgentSeries(self._pace, node.health)
-        self._json = JsonJobs(self.sampler, families)
-        self.roster.observers.append(self._page)
-        self.describes_itself = True
-        for schema in schemas:
-            if schema.service:
-                self.add(schema.service(self))
+        self.schedulers = schedulers
+        self.sampler = sampler = Sampler(plan)
+        self.published = published = PublishedJobs()
+        self._serving = serving
+        self._once = tracking.once
+        self._clock = clock
+        self._page = Page(sampler, plan.label_sets, schemas, clock)
+        self._json = JsonJobs(sampler, families)
+        self._own = agent_series.AgentSeries(self._sampling, node.health)
 
-    def add(self, service: Service) -> None:
-        self.services.append(service)
-        self.roster.observers.append(service)
+        inbox = Inbox()
+        by_name = {scheduler.name: scheduler for scheduler in schedulers}
+        surroundings = Surroundings(node, hierarchies, by_name, sampling, tracking.once)
+        self.collectors = runner = CollectorRunner(
+            collectors, surroundings, sampler, published, inbox, tracking.timeout, clock
+        )
+        table = JobTable(published, [self._page, runner, EndLog()], node.health)
+        self.tracker = Tracker(
+            node, hierarchies, schedulers, sampler, table, inbox, runner.working, tracking, clock
+        )
 
     def read_once(self) -> None:
+        """Find the jobs that are there, and take each collector's first readings of them."""
         self.tracker.step()
-        for service in self.services:
-            service.read_once()
+        for _ in self.collectors.start():
+            self.tracker.step()
 
     def start(self) -> None:
         """Returns once the jobs that are already there are known."""
-        self.tracker.step()
         self.sampler.start()
+        self.read_once()
         self.tracker.start()
-        for service in self.services:
-            service.start()
 
     def stop(self) -> None:
-        for service in self.services:
-            service.stop()
+        self.collectors.stop()
         self.tracker.stop()
         self.sampler.stop()
 
-    def is_alive(self) -> bool:
-        return self.sampler.stalled_for < _LONGEST_TICK
+    def stalled(self) -> list[str]:
+        """Those of the threads that a scrape depends on which have stood still for too long."""
+        stalls = {
+            "sampler": self.sampler.stalled_for,
+            "tracker": self.tracker.stalled_for,
+            "collector": self.collectors.stalled_for,
+        }
+        return [name for name, seconds in stalls.items() if seconds >= _LONGEST_STALL]
 
     def metrics(self) -> bytes:
-        other_texts = [text() for text in self._other_texts]
+        others = [  # first, since they can be slow
+            schema.other_text([job.view for job in self._page.shown_jobs()])
+            for schema in self._serving.other_schemas
+            if schema.other_text
+        ]
         self._refresh()
-        clusters = (desk.scheduler.cluster for desk in self.tracker.desks)
-        cluster = next(filter(None, clusters), None)
-        with self.roster.lock:
-            if self.describes_itself:
-                self._page.publish(self, self._own.views(self.node.hostname, cluster))
-            return b"".join([self.sampler.render(), *other_texts])
+        self._page.show_node(self._node_entries())
+        return b"".join([self._page.render(), *others])
 
     def jobs(self, jobid: str | None = None, history: bool = True) -> list[dict[str, Any]]:
         self._refresh()
-        now = self.clock.time() if history else None
-        with self.roster.lock:
-            shown = [job for job in self.roster if job.shown and jobid in (None, job.jobid)]
-            return [self._json.describe(job, now) for job in sorted(shown, key=_by_id)]
+        now = self._clock.time() if history else None
+        chosen = [job for job in self._page.shown_jobs() if jobid in (None, job.view.jobid)]
+        chosen.sort(key=lambda job: natural(job.view.jobid))
+        return [self._json.describe(job, now) for job in chosen]
 
-    def _pace(self) -> tuple[int, float]:
-        own = self.sampler.ticks, self.sampler.interval
-        ticks, intervals = zip(own, *(service.pace() for service in self.services), strict=True)
-        return sum(ticks), max(intervals)
+    def _node_entries(self) -> Iterator[PageEntry]:
+        if self._serving.native:
+            yield from native.describe_node(self.collectors.node_samples())
+        if self._serving.agent_series:
+            cluster = next(filter(None, (each.cluster for each in self.schedulers)), None)
+            yield from self._own.entries(self.node.hostname, cluster)
+
+    def _sampling(self) -> tuple[int, float]:
+        ticks, interval = self.collectors.sampling()
+        return ticks + self.sampler.ticks, max(interval, self.sampler.interval)
 
     def _refresh(self) -> None:
-        for service in self.services:
-            service.before_page()
+        """Bring the jobs and their readings up to this moment, as far as is possible in time."""
         self.sampler.read()
-        self.node.health.report("jobs", self.tracker.catch_up(_CATCH_UP))
+        caught_up = self._once or self.tracker.catch_up(_WAIT_FOR_TRACKER)
+        if self._once:
+            self.collectors.check_for_hangs()
+        elif self.collectors.before_page() and caught_up:
+            caught_up = self.tracker.catch_up(_WAIT_FOR_TRACKER, look_for_jobs=False)
+        self.node.health.report("jobs", caught_up)
+        if caught_up:
+            self.published.wait_for_last_readings(_WAIT_FOR_LAST_READINGS)

@@ -7,9 +7,10 @@ import pytest
 from jobmeter._native.sampler import Meter, Sampler
 from jobmeter.cgroup.hierarchies import Hierarchy
 from jobmeter.cgroup.readings import CPU_USAGE, MEMORY_USAGE, MEMORY_WINDOW_MAX, USABLE_CPUS
-from jobmeter.export.plan import Plan, Sampling
+from jobmeter.export.plan import Plan
 from jobmeter.model.readings import Reading
-from jobmeter.model.series import series
+from jobmeter.model.sampling import Sampling
+from jobmeter.model.series import JOB
 
 UNIFIED = Hierarchy("/unused", ())
 ENERGY = Reading("energy", "counter")
@@ -20,7 +21,7 @@ SHOWN = (CPU_USAGE, MEMORY_USAGE, MEMORY_WINDOW_MAX, ENERGY, POWER, HOTTEST, CAP
 
 
 def new_sampler(**sampling):
-    families = [series("job", reading.name, reading, "") for reading in SHOWN]
+    families = [JOB.series(reading.name, reading, "") for reading in SHOWN]
     return Sampler(Plan(families, USABLE_CPUS, [UNIFIED], Sampling(**sampling)))
 
 

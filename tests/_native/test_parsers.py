@@ -1,15 +1,12 @@
 """Every parser against its twin, and against the values that a text was made from."""
 
-import struct
-
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jobmeter._native import sampler
 from jobmeter._native.text import parse_pbs_records
-from jobmeter.schedulers.pbs import allocation, job_file
-from jobmeter.schedulers.slurm import hostlist, spool, variables
+from jobmeter.schedulers.pbs import job_file
 from tests._native import twin
 from tests.support import recordings
 from tests.support.fake_node.pbs import pbs_job_file
@@ -82,42 +79,3 @@ def test_a_damaged_job_file_is_read_as_by_the_twin(values, data):
         at = data.draw(st.integers(0, len(content)))
         content[at : at + data.draw(st.sampled_from([0, 1, 4, 999]))] = data.draw(st.binary())
     assert parse_pbs_records(bytes(content)) == twin.pbs_records(bytes(content))
-
-
-@given(st.lists(st.tuples(words, st.integers(0, 120), st.integers(0, 3), st.integers(1, 4))))
-def test_a_host_list_expands_to_its_hosts(groups):
-    text = ",".join(f"{name}[{n:0{width}}-{n + more:0{width}}]" for name, n, more, width in groups)
-    hosts = [f"{name}{n + i:0{width}}" for name, n, more, width in groups for i in range(more + 1)]
-    assert list(hostlist.expand(text)) == hosts
-
-
-@given(st.lists(st.tuples(st.integers(1, 256), st.integers(1, 4)), min_size=1), st.data())
-def test_each_node_gets_its_own_cpu_count(groups, data):
-    each = [cpus for cpus, count in groups for _ in range(count)]
-    index = data.draw(st.integers(0, len(each) - 1))
-    given_variables = {
-        "SLURM_JOB_CPUS_PER_NODE": ",".join(f"{c}(x{n})" if n > 1 else f"{c}" for c, n in groups),
-        "SLURM_JOB_NODELIST": f"n[0-{len(each) - 1}]",
-        "SLURMD_NODENAME": f"n{index}",
-    }
-    assert variables.trusted_facts(given_variables, 0).cpus == each[index]
-
-
-@given(st.lists(st.tuples(st.sampled_from(["a", "b", "ab"]), st.integers(0, 64)), min_size=1))
-def test_a_node_takes_the_chunks_that_lie_on_it(chunks):
-    exec_vnode = "+".join(f"({host}[0]:ncpus={n}+{host}[1]:ncpus=1)" for host, n in chunks)
-    exec_host = "+".join(f"{host}.example.org:15002/0*{n}" for host, n in chunks)
-    vnodes = allocation.own_vnodes(exec_vnode, allocation.hosts(exec_host), "a.example.org")
-    share = sum(int(vnode.resources["ncpus"]) for vnode in vnodes)
-    assert share == sum(n + 1 for host, n in chunks if host == "a")
-
-
-@given(st.dictionaries(st.integers(0, 2**64 - 1), st.integers(1, 2**32 - 1), min_size=1))
-def test_credentials_map_each_sluid_to_its_job(jobs):
-    records = b"".join(struct.pack(">QI40x", *pair) for pair in jobs.items())
-    state = struct.pack(">HI", 11520, len(jobs)) + records
-    for number, job in jobs.items():
-        digits = ("0123456789ABCDEFGHJKMNPQRSTVWXYZ"[number >> 5 * i & 31] for i in range(13))
-        sluid = "s" + "".join(digits)[::-1]
-        assert spool.find_credential(state, sluid) == str(job)
-        assert spool.find_credential(state[:-1], sluid) is None

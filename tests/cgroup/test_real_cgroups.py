@@ -13,7 +13,8 @@ import pytest
 from jobmeter._native.sampler import Meter, Sampler
 from jobmeter.cgroup.hierarchies import find_hierarchies
 from jobmeter.export import native
-from jobmeter.export.plan import Plan, Sampling
+from jobmeter.export.plan import Plan
+from jobmeter.model.sampling import Sampling
 from tests.support import real_cgroups
 from tests.support.exporters import JOBMETER, Exporter
 from tests.support.waiting import wait_for

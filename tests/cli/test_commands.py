@@ -11,7 +11,7 @@ import pytest
 
 from tests.support import recordings
 from tests.support.exporters import JOBMETER, Exporter
-from tests.support.fake_node import MIB
+from tests.support.fake_node import MIB, FakeNode
 from tests.support.pages import jobmeter, read_once
 from tests.support.waiting import wait_for
 
@@ -169,7 +169,7 @@ def test_doctor_names_a_slurm_conf_variable_that_leads_nowhere(v2, monkeypatch):
 def test_doctor_fails_where_no_jobs_id_can_be_told(v2):
     v2.cgroup("system.slice/slurmstepd.scope/s5K1KKYAYG5D00")
     status, said = doctor(v2)
-    assert (status, "id cannot be told" in said) == (1, True)
+    assert (status, "cannot determine the job id" in said) == (1, True)
 
 
 def test_doctor_fails_for_a_cgroup_root_that_is_none(v2):
@@ -226,3 +226,12 @@ def test_doctor_names_the_capability_where_the_spool_is_closed(v1):
     done = v1.command("doctor", under=powerless)
     v1.pbs.spool.chmod(0o755)
     assert (done.returncode, "cap_dac_read_search" in done.stdout) == (1, True)
+
+
+def test_doctor_passes_a_node_whose_only_job_is_an_idle_allocation(tmp_path):
+    node = FakeNode(tmp_path)
+    node.slurm.configure()
+    node.slurm.prolog(7)
+    done = node.command("doctor")
+    assert (done.returncode, "1 job now" in done.stdout) == (0, True), done.stdout
+    assert "no CPU time" not in done.stdout and "no memory" not in done.stdout

@@ -1,5 +1,3 @@
-import time
-
 import pytest
 
 from tests.support.sample_jobs import sample_node
@@ -18,14 +16,3 @@ def v2(tmp_path):
 @pytest.fixture(params=["v1", "v2"])
 def node(request):
     return request.getfixturevalue(request.param)
-
-
-@pytest.fixture
-def pass_time(monkeypatch):
-    """Moves the monotonic clock of this process on."""
-
-    def skip(seconds):
-        before = time.monotonic
-        monkeypatch.setattr(time, "monotonic", lambda: before() + seconds)
-
-    return skip

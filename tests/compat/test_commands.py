@@ -134,7 +134,7 @@ def test_help_and_version_go_to_standard_output(program):
     for flag, text in (
         ("--version", f"{program}, version "),
         ("--help", "--web.listen-address"),
-        ("--help-long", "--config.paths"),
+        ("--help-long", {"pbs_exporter": "--job.enabled"}.get(program, "--config.paths")),
         ("--help-man", f".TH {program} 1"),
     ):
         done = run(program, flag)
@@ -204,3 +204,30 @@ def test_cgroup_exporter_on_a_socket_from_systemd(v1):
             assert Page(get(passed.getsockname()[1], "/metrics")[2]).value("cgroup_uid") == 4001
         finally:
             server.kill()
+
+
+@pytest.mark.parametrize(
+    ("flag", "schema"),
+    [
+        ("--node.enabled", "pbs_exporter"),
+        ("--no-job.enabled", "pbs_exporter"),
+        ("--scrape.timeout=5", "pbs_exporter"),
+        ("--collect.proc", "cgroup_exporter"),
+        ("--config.paths=/slurm", "cgroup_exporter"),
+        ("--web.disable-exporter-metrics", "jobstats"),
+        ("--collect.fullslurm", "jobstats"),
+    ],
+)
+def test_a_flag_without_its_schema_is_an_error(v1, flag, schema):
+    done = v1.command("metrics", flag)
+    assert (done.returncode, done.stdout, done.stderr.count("\n")) == (1, "", 1)
+    assert f"--metrics.schema={schema}" in done.stderr
+    assert v1.command("metrics", flag, f"--metrics.schema={schema}").returncode == 0
+
+
+@pytest.mark.parametrize("command", [[], ["top"]])
+def test_other_exporters_flags_have_a_help_of_their_own(command):
+    usual, own = (run("jobmeter", *command, flag).stdout for flag in ("--help", "--help-compat"))
+    assert "--help-compat" in usual
+    for flag in ("--scrape.timeout", "--config.paths", "--collect.username"):
+        assert (flag in usual, flag in own) == (False, True)

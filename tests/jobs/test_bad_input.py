@@ -179,14 +179,14 @@ def test_a_huge_name_is_not_kept_and_a_huge_allocation_is_read_whole(v1, start):
     chunks = "+".join(f"({host}:ncpus=3)" for host in hosts)
     v1.pbs.job(1, Job_Name="x" * MIB, exec_host2="+".join(hosts), exec_vnode=chunks)
     agent = start(v1)
-    (job,) = agent.agent.roster
+    (job,) = agent.views()
     assert (len(job.facts.name), agent.page().job(1, "cpus")) == (4096, 3)
 
 
 def test_cgroup_names_that_differ_only_in_bad_bytes_repeat_no_series(v2, start):
     for name in (b"x\xfe", b"x\xff", b"y" * 254 + b"1", b"y" * 254 + b"2"):
         v2.cgroup(f"apps/{os.fsdecode(name)}")
-    page = start(v2, watch=["apps/*"]).page()
+    page = start(v2, "--cgroup.watch=apps/*").page()
     assert page.jobids() == ["apps/x\ufffd", "apps/" + "y" * 251]
     assert not page.lint()
 
@@ -218,7 +218,6 @@ def test_a_user_comes_from_the_spool_then_nss_then_the_number(v1, start, monkeyp
     assert users == ["from-the-hook", "ldap-user", "5002"]
 
 
-@pytest.mark.usefixtures("impatient_of_nss")
 def test_a_hanging_look_up_delays_no_job_and_a_failure_is_remembered(v1, start, monkeypatch):
     release, asked = threading.Event(), []
 
@@ -230,7 +229,7 @@ def test_a_hanging_look_up_delays_no_job_and_a_failure_is_remembered(v1, start, 
     monkeypatch.setattr(pwd, "getpwuid", look_up)
     for jobid in (1, 2, 3):
         v1.cgroup(f"slurm/uid_5000/job_{jobid}", cpu=jobid)
-    agent = start(v1)
+    agent = start(v1, nss_timeout=0.1)
     page = agent.page()
     assert [page.job(jobid, "cpu_usage_seconds_total") for jobid in (1, 2, 3)] == [1, 2, 3]
     assert (page.info(1)["user"], page.errors().keys()) == ("5000", {"nss"})

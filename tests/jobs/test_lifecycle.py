@@ -157,7 +157,7 @@ def test_watched_cgroups_are_jobs_once_however_many_patterns_match(node, start):
     node.cgroup("user.slice/user-1001.slice", cpu=2)
     node.cgroup("user.slice/user-1001.slice/session-1.scope")
     node.cgroup('system.slice/a"b\\x2d.service')
-    agent = start(node, watch=["user.slice/*", "*.slice/*"])
+    agent = start(node, "--cgroup.watch=user.slice/*", "--cgroup.watch=*.slice/*")
     node.cgroup("machine.slice/late")
     page = agent.page()
     names = ["machine.slice/late", 'system.slice/a"b\\x2d.service', "user.slice/user-1001.slice"]

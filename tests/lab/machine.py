@@ -85,7 +85,7 @@ def keep(guest):
 
 def _kept(machine):
     with suppress(FileNotFoundError), (KEPT / str(machine)).open() as record:
-        if not _try_lock(record):  # its keeper is alive
+        if not _try_lock(record):  # its owner is alive
             directory, ports = json.load(record)
             return Guest(machine, Path(directory), machine.image / "key", dict(ports))
     return None

@@ -182,11 +182,11 @@ def test_steps_further_apart_than_the_linger_make_one_total(guest, prometheus):
         with guest.agent(EMULATED, "--job.linger=3s"):
             guest.run("salloc --no-shell --mem=100", user="alice")
             jobid = guest.run("squeue -h -o %i")
-            guest.write("/tmp/step", f"#!/bin/sh\n{BURN}; touch stepped; exec sleep 1h\n", "755")
+            guest.write("/tmp/step", f"#!/bin/sh\n{BURN}; touch start; exec sleep 1h\n", "755")
             spent = []
             for step in range(2):
                 guest.run(f"srun --jobid={jobid} ./step &>/dev/null </dev/null &", user="alice")
-                guest.wait_until("rm stepped")
+                guest.wait_until("rm start")
                 spent.append(kernel_cpu_seconds(guest, jobid))
                 next_scrape(prometheus)
                 guest.run(f"scancel {jobid}.{step}")

@@ -1,6 +1,6 @@
 """A scheduler that jobmeter has never heard of, with a cluster side, in one new package."""
 
-import sys
+from tests.support.extended import extended
 
 _PACKAGE = """
 import sys
@@ -52,14 +52,6 @@ class Newcomer(Scheduler):
 
 SCHEDULER = Newcomer()
 """
-_MAIN = """
-import sys
-from jobmeter import schedulers
-from jobmeter.cli.main import main
-schedulers.__path__.append({directory!r})
-{prelude}
-sys.exit(main())
-"""
 
 
 class Newcomer:
@@ -73,5 +65,4 @@ class Newcomer:
 
     def program(self, prelude=""):
         """The command line of a jobmeter that has the package."""
-        main = _MAIN.format(directory=str(self.package.parent), prelude=prelude)
-        return [sys.executable, "-c", main]
+        return extended("schedulers", self.package.parent, prelude)

@@ -1,34 +1,32 @@
-"""The real agent with no thread of its own, which a test steps."""
+"""The real agent, put together as the program does it, with no thread: the test is its clock."""
 
 import os
 import time
+from dataclasses import replace
 
-from jobmeter.agent import Agent
-from jobmeter.cgroup.hierarchies import find_hierarchies
 from jobmeter.cli import main, node_flags
-from jobmeter.collectors.processes.service import ProcessMode
-from jobmeter.export.plan import Sampling
-from jobmeter.jobs.tracker import Tracking
-from jobmeter.model.node import Node
-from jobmeter.schedulers.registry import node_sides
-from jobmeter.schedulers.watched import Watched
+from jobmeter.model.sampling import Sampling
 from tests.support.pages import Page
 
 TICKS = os.sysconf("SC_CLK_TCK")
+# Deadlines run on the real clock, and a busy machine must not pass for a call that hangs.
+PATIENCE = 60
 
 
-class StagedAgent:
-    """The real agent, with no thread of its own: the test is its clock."""
-
-    def __init__(self, node, watch=(), sampling=None, **tracking):
+class SteppedAgent:
+    def __init__(self, node, *flags, sampling=None, **tracking):
         self._elapsed, self._began = 0.0, time.time()
         self.time_step = 0
-        found = Node(node.rootfs)
-        schedulers = [*node_sides(found), Watched(watch)]
-        sampling = sampling or Sampling(vmstat=str(node.rootfs / "proc/vmstat"))
-        hierarchies = find_hierarchies(node.cgroups)
-        self.agent = Agent(
-            found, hierarchies, schedulers, sampling, Tracking(**tracking), clock=self
+        parsed = main.build_parser(None).parse_args([f"--path.rootfs={node.rootfs}", *flags])
+        found, hierarchies = node_flags.read_node(parsed)
+        tracking = {"timeout": PATIENCE, "nss_timeout": PATIENCE} | tracking
+        self.agent = node_flags.assemble(
+            found,
+            hierarchies,
+            replace(node_flags.tracking_of(parsed), **tracking),
+            # The budget is spent in real CPU time, which has nothing to do with this clock.
+            sampling or Sampling(budget=1e6, vmstat=str(node.rootfs / "proc/vmstat")),
+            clock=self,
         )
         self.wait(0)
 
@@ -38,41 +36,44 @@ class StagedAgent:
     def time(self):
         return self._began + self._elapsed + self.time_step
 
-    def wait(self, seconds, interval=0.1):
-        """Take notice of what the test has changed, then tick for so long."""
+    def pass_time(self, seconds):
+        """With no tick, and no look at the node."""
+        self._elapsed += seconds
         self.agent.sampler.set_clock(self.monotonic())
-        self.agent.tracker.step()
+
+    def wait(self, seconds, interval=0.1):
+        """Look at what the test has changed, then tick for so long."""
+        self.pass_time(0)
+        self._step()
         for _ in range(round(seconds / interval)):
-            self._elapsed += interval
-            self.agent.sampler.set_clock(self.monotonic())
+            self.pass_time(interval)
             self.agent.sampler.tick()
-            self.agent.tracker.step()
+            self._step()
 
     def skip(self, seconds):
         self.wait(seconds, interval=seconds / 10)
 
     def page(self):
-        self.agent.sampler.read()
-        self.wait(0)
         return Page(self.agent.metrics())
 
+    def views(self):
+        return [job.view for job in self.agent.published.all()]
 
-class SurveyingAgent(StagedAgent):
-    """Each page follows one survey."""
+    def _step(self):
+        self.agent.tracker.step()
+        self.agent.collectors.step()
+        self.agent.tracker.step()
 
-    def __init__(self, node, **settings):
-        super().__init__(node, **settings)
-        self.agent.add(service := ProcessMode(self.agent))
-        self._service = service
-        for job in list(self.agent.roster):
-            service.job_changed(job)
 
-    def survey(self):
-        self.wait(0.1)
-        self._service.read_once()
+class ProcessModeAgent(SteppedAgent):
+    """Each page comes a tenth of a second after the last."""
+
+    def read_processes(self):
+        self.pass_time(0.1)
+        self.agent.jobs(history=False)
 
     def page(self):
-        self.survey()
+        self.pass_time(0.1)
         return super().page()
 
     def ticks(self, jobid):
@@ -80,16 +81,3 @@ class SurveyingAgent(StagedAgent):
 
     def processes(self, jobid):
         return self.page().job(jobid, "processes")
-
-
-class Stepped:
-    """An agent in this process, which looks at the node when a page is asked for."""
-
-    def __init__(self, rootfs, *flags):
-        parsed = main.build_parser(None).parse_args([f"--path.rootfs={rootfs}", *flags])
-        self.agent = node_flags.build_agent(parsed)
-
-    def page(self):
-        self.agent.sampler.read()
-        self.agent.tracker.step()
-        return Page(self.agent.metrics())

@@ -152,12 +152,16 @@ def test_a_finished_job_holds_nothing_while_it_lingers(history):
 def test_the_clusters_headlines(history, day):
     view, live = View(history, "cluster", NOON), running_at(day, NOON)
     assert view.figure("Jobs running") == len({script.jobid for script in live})
-    assert view.figure("Cores allocated") == approx(sum(s.facts.cpus for s in live) / (44 * 64))
+    assert view.figure("Cores allocated") == approx(
+        sum(s.facts.allocation.cpus for s in live) / (44 * 64)
+    )
 
 
 def test_waste_names_who_holds_what_is_idle(history, day, calm):
     view, live = View(history, "waste", calm), running_at(day, calm)
-    idle = sum(s.facts.cpus - at_age(s.cores, day.start + calm - 60 - s.start) for s in live)
+    idle = sum(
+        s.facts.allocation.cpus - at_age(s.cores, day.start + calm - 60 - s.start) for s in live
+    )
     assert view.figure("Idle cores now") == approx(idle, rel=0.02)
     cores = view.column("Jobs with idle cores", "Idle", "jobid")
     assert (max(cores, key=cores.get), cores["206"]) == ("206", approx(31))

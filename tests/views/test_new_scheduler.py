@@ -2,9 +2,9 @@
 
 import json
 import subprocess
-import sys
 
 from tests.support.exporters import Exporter
+from tests.support.extended import extended
 from tests.support.fake_node import MIB, write
 from tests.support.waiting import wait_for
 
@@ -42,19 +42,12 @@ class Newcomer(Scheduler):
 
 SCHEDULER = Newcomer()
 """
-WITH_PACKAGES = """
-import sys
-from jobmeter import schedulers
-from jobmeter.cli.main import main
-schedulers.__path__.append(sys.argv.pop(1))
-sys.exit(main())
-"""
 
 
 def test_a_new_package_gets_its_own_ids_and_directives(v2, tmp_path):
     write(tmp_path / "packages/newcomer/__init__.py", PACKAGE)
     v2.cgroup("newcomer/job.42", memory=3 * MIB)
-    jobmeter = [sys.executable, "-c", WITH_PACKAGES, tmp_path / "packages"]
+    jobmeter = extended("schedulers", tmp_path / "packages")
 
     def report(*words):
         return subprocess.check_output([*jobmeter, "report", *words], text=True)

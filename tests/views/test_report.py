@@ -33,7 +33,9 @@ def test_healthy_jobs_have_true_figures_and_no_findings(report, day):
     for jobid in day.healthy:
         (run,), script = report.json(jobid)["runs"], scripts[jobid]
         assert run["findings"] == [], jobid
-        assert run["cpu_efficiency"] == approx(script.cores / script.facts.cpus, rel=1e-3)
+        assert run["cpu_efficiency"] == approx(
+            script.cores / script.facts.allocation.cpus, rel=1e-3
+        )
         assert run["elapsed_seconds"] == approx(script.seconds, abs=0.01)
     assert len(day.healthy) > 250
 

@@ -1,7 +1,10 @@
 """What `jobmeter doctor` has to say."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
+
+_MOST_NAMED = 5
 
 
 @dataclass(frozen=True)
@@ -16,3 +19,9 @@ CAPABILITY_FIX = (
     "give the agent cap_dac_read_search, as the packaged service does "
     "(AmbientCapabilities=CAP_DAC_READ_SEARCH), or run this command as root"
 )
+
+
+def some_jobs(jobids: Sequence[str]) -> str:
+    """`job 7`, or `9 jobs, such as 1, 2, 3, 4, 5`."""
+    some = ", ".join(jobids[:_MOST_NAMED])
+    return f"{len(jobids)} jobs, such as {some}" if jobids[1:] else f"job {some}"

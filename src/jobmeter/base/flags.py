@@ -15,7 +15,7 @@ _MOST_DAYS = 10_000
 _MOST_DAYS_TO_WAIT = 24  # poll(2) takes milliseconds in an int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Flag(Generic[T]):
     """A flag that a scheduler, collector or schema declares, and reads with `value`.
 
@@ -52,6 +52,9 @@ class Flag(Generic[T]):
 
     def value(self, flags: argparse.Namespace) -> T:
         return getattr(flags, self._attribute, self.default)
+
+    def set(self, flags: argparse.Namespace, value: T) -> None:
+        setattr(flags, self._attribute, value)
 
 
 def directory_flag(name: str, help: str) -> Flag[Path | None]:

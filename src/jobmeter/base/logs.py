@@ -2,8 +2,13 @@
 
 import json
 import logging
+import os
 import re
+import threading
 import time
+from queue import SimpleQueue
+
+from jobmeter.base.health import Health
 
 LEVELS = {
     "debug": logging.DEBUG,
@@ -12,6 +17,9 @@ LEVELS = {
     "error": logging.ERROR,
 }
 _LEVEL_NAMES = {number: name for name, number in LEVELS.items()}
+_STANDARD_ERROR = 2
+_MOST_WAITING_LINES = 10_000
+_WAIT_AT_EXIT = 1
 _NEEDS_NO_QUOTES = re.compile(r"[\w.:/+@\[\]-]+", re.ASCII)
 
 
@@ -37,6 +45,47 @@ class _Formatter(logging.Formatter):
 
 def _quoted(value: str) -> str:
     return value if _NEEDS_NO_QUOTES.fullmatch(value) else json.dumps(value)
+
+
+class _BackgroundHandler(logging.Handler):
+    """Hands lines to a thread of its own, and drops those for which there is no room."""
+
+    def __init__(self, health: Health) -> None:
+        super().__init__()
+        self._health = health
+        self._lines: SimpleQueue[bytes | threading.Event] = SimpleQueue()
+        threading.Thread(target=self._write, name="log", daemon=True).start()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if self._lines.qsize() < _MOST_WAITING_LINES:
+            self._lines.put(f"{self.format(record)}\n".encode())
+        else:
+            self._health.count("log")
+
+    def flush(self) -> None:
+        """The logging module calls this at exit."""
+        self._lines.put(written := threading.Event())
+        written.wait(_WAIT_AT_EXIT)
+
+    def _write(self) -> None:
+        # Not through sys.stderr, whose lock Python needs in order to exit.
+        while True:
+            line = self._lines.get()
+            if isinstance(line, threading.Event):
+                line.set()
+                continue
+            try:
+                while line:
+                    line = line[os.write(_STANDARD_ERROR, line) :]
+            except OSError:
+                self._health.count("log")
+
+
+def stop_blocking(health: Health) -> None:
+    """For a server: from now on no thread waits for standard error, which may be a full pipe."""
+    root, handler = logging.getLogger(), _BackgroundHandler(health)
+    handler.setFormatter(root.handlers[0].formatter)
+    root.handlers = [handler]
 
 
 def configure(level: str, form: str) -> None:

@@ -1,4 +1,4 @@
-"""Finds the directories that some scheduler claims, in every hierarchy, and notices changes."""
+"""Finds the directories that some scheduler claims, in every hierarchy, and watches for more."""
 
 import os
 import stat
@@ -31,14 +31,14 @@ class Discovery:
         hierarchies: Sequence[Hierarchy],
         is_wanted: _Test,
         leads_on: _Test,
-        notices: Inotify,
+        inotify: Inotify,
         health: Health,
         pinned: Mapping[str, Mapping[int, str]],
     ) -> None:
         self._hierarchies = hierarchies
         self._is_wanted = is_wanted
         self._leads_on = leads_on
-        self._notices = notices
+        self._inotify = inotify
         self._health = health
         self._pinned = pinned
         self._owners = [0] * len(hierarchies)
@@ -73,7 +73,7 @@ class Discovery:
         return None if self._failed else found
 
     def take_touched(self) -> set[str]:
-        """The wanted paths that notices have named since the last call."""
+        """The wanted paths that inotify has named since the last call."""
         touched, self._touched = self._touched, set()
         return touched
 
@@ -101,10 +101,10 @@ class Discovery:
         return True
 
     def _watch(self, source: int, path: str) -> None:
-        listener = partial(self._on_notice, source, path)
-        self._notices.watch(self.directory(path, source), self, listener)
+        listener = partial(self._on_event, source, path)
+        self._inotify.watch(self.directory(path, source), self, listener)
 
-    def _on_notice(self, source: int, parent: str, name: str, is_directory: bool) -> None:
+    def _on_event(self, source: int, parent: str, name: str, is_directory: bool) -> None:
         if not (name and is_directory):
             return
         path = f"{parent}/{name}" if parent else name

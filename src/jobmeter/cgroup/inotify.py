@@ -1,6 +1,7 @@
-"""Notices of changes in directories, from inotify."""
+"""Tells listeners of changes in directories, through inotify."""
 
 import errno
+import threading
 from collections.abc import Callable, Hashable
 from pathlib import Path
 
@@ -21,13 +22,15 @@ class Inotify:
     def __init__(self, health: Health, enabled: bool) -> None:
         self._health = health
         self._listeners: dict[int, dict[Hashable, Listener]] = {}
+        # A spool's watches are added under a deadline, and so from other threads.
+        self._lock = threading.Lock()
         self._inotify: INotify | None = None
         self._enabled = enabled
         self.complete = False
         self.renew()
 
     def renew(self) -> None:
-        """Called before every watch is made again."""
+        """Try again to get an inotify instance. Called before every watch is made again."""
         if self._enabled and not self._inotify:
             try:
                 self._inotify = INotify()
@@ -52,19 +55,23 @@ class Inotify:
         except OSError as error:
             self._fail("inotify watch", error)
         else:
-            self._listeners.setdefault(watch, {})[owner] = listener
+            with self._lock:
+                self._listeners.setdefault(watch, {})[owner] = listener
 
     def deliver(self) -> bool:
-        """Call the listeners. False if the kernel has dropped notices."""
+        """Call the listeners. False if the kernel has dropped events."""
         lost = False
         for event in self._inotify.read(timeout=0) if self._inotify else ():
             if event.mask & flags.Q_OVERFLOW:
                 self._health.error("inotify", "inotify", "its queue overflowed; rescanning")
                 lost = True
             elif event.mask & flags.IGNORED:
-                self._listeners.pop(event.wd, None)
+                with self._lock:
+                    self._listeners.pop(event.wd, None)
             else:
-                for listener in list(self._listeners.get(event.wd, {}).values()):
+                with self._lock:
+                    listeners = list(self._listeners.get(event.wd, {}).values())
+                for listener in listeners:
                     listener(event.name, bool(event.mask & flags.ISDIR))
         return not lost
 

@@ -7,6 +7,7 @@ import logging
 from collections.abc import Callable
 
 from jobmeter.agent import Agent
+from jobmeter.base import logs
 from jobmeter.cgroup import hierarchies
 from jobmeter.cli import node_flags
 from jobmeter.cli.flags import add_web
@@ -14,9 +15,11 @@ from jobmeter.web.server import METRICS_TYPE, Handler, Request, Response, Server
 
 log = logging.getLogger(__name__)
 
+LISTEN_ADDRESS = ":9307"
+
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
-    add_web(parser, ":9307")
+    add_web(parser, LISTEN_ADDRESS)
     node_flags.add_flags(parser)
 
 
@@ -29,9 +32,9 @@ def routes(agent: Agent) -> dict[str, Handler]:
         return Response(agent.metrics(), METRICS_TYPE)
 
     def healthz(request: Request) -> Response:
-        return (
-            Response(b"OK") if agent.is_alive() else Response(b"sampling has stalled", status=503)
-        )
+        if stalled := agent.stalled():
+            return Response(f"stalled: {', '.join(stalled)}".encode(), status=503)
+        return Response(b"OK")
 
     def jobs(request: Request) -> Response:
         body = json.dumps(agent.jobs(request.query.get("jobid")), separators=(",", ":"))
@@ -53,6 +56,7 @@ def serve(
     on_ready: Callable[[str], None] = lambda url: None,
 ) -> int:
     server = Server(flags.web_listen_address, flags.web_config_file)
+    logs.stop_blocking(agent.node.health)
     agent.start()
     try:
         # What start-up made lives for good, and need not be searched for cycles again.
@@ -61,7 +65,7 @@ def serve(
         fields = {"url": server.url, "cgroups": hierarchies.describe(agent.hierarchies)}
         log.info("serving", extra={"fields": fields})
         on_ready(server.url)
-        server.serve(routes(agent) | (more_routes or {}), fallback, agent.is_alive)
+        server.serve(routes(agent) | (more_routes or {}), fallback, lambda: not agent.stalled())
     finally:
         agent.stop()
     return 0

@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import logging
 
+from jobmeter.base import logs
 from jobmeter.base.commands import CommandError, NotInstalled
 from jobmeter.base.errors import UserError
 from jobmeter.base.flags import positive_duration
@@ -38,7 +39,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 def run(flags: argparse.Namespace) -> int:
     schemas = cluster_schemas.chosen(flags)
     server = Server(flags.web_listen_address, flags.web_config_file)
-    health = Health()
+    logs.stop_blocking(health := Health())
     with contextlib.closing(settings.open_runner(flags)) as runner:
         poller = Poller(runner, health, flags.cluster_scheduler, schemas)
         _check_scheduler(poller, flags)

@@ -3,6 +3,7 @@
 import argparse
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from jobmeter.base.errors import UserError
@@ -27,7 +28,8 @@ def run(flags: argparse.Namespace) -> int:
         raise UserError(f"no cgroups are mounted at {node.cgroups}; set --cgroup.root")
     flags.cgroup_watch = flags.cgroup_watch or _USUAL_CGROUPS
     name = max(own.values(), key=len) or "/"
-    agent = node_flags.assemble(flags, node, hierarchies, pinned={name: own})
+    tracking = replace(node_flags.tracking_of(flags), pinned={name: own})
+    agent = node_flags.assemble(node, hierarchies, tracking)
 
     def greet(url: str) -> None:
         show(jobs.table(agent.jobs(history=False)))

@@ -7,17 +7,19 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from jobmeter.agent import Agent
-from jobmeter.base.findings import CAPABILITY_FIX, Finding
+from jobmeter.base.findings import CAPABILITY_FIX, Finding, some_jobs
+from jobmeter.base.flags import directory
 from jobmeter.cgroup import hierarchies
 from jobmeter.cgroup.readings import CPU_USAGE, MEMORY_USAGE
 from jobmeter.cli import node_flags
 from jobmeter.cli.terminal import show
 from jobmeter.cluster import diagnosis as cluster
+from jobmeter.model.job import MeteredJob
+from jobmeter.model.node import Node
 from jobmeter.schedulers.watched import Watched
-from jobmeter.views.formatting import printable
+from jobmeter.views.formatting import counted, printable
 
 _LABELS = {"ok": "ok", "warn": "warning", "fail": "FAILED"}
-_MOST_NAMED = 5
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -29,11 +31,14 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 def run(flags: argparse.Namespace) -> int:
     if flags.cluster:
-        findings = list(cluster.findings(flags))
+        from jobmeter.compat import slurmctld
+
+        findings = list(cluster.findings(flags, [slurmctld.schema(flags)]))
     else:
+        watched = list(flags.cgroup_watch)  # before a schema adds its own
         agent = node_flags.build_agent(flags, once=True)
         agent.read_once()
-        findings = list(_node_findings(agent, flags.cgroup_watch))
+        findings = list(_node_findings(agent, watched))
     for finding in findings:
         show(f"{_LABELS[finding.level]:9}{printable(finding.text)}")
         if finding.fix:
@@ -42,60 +47,56 @@ def run(flags: argparse.Namespace) -> int:
 
 
 def _node_findings(agent: Agent, watched: Sequence[str]) -> Iterator[Finding]:
-    node, tracker = agent.node, agent.tracker
+    node, claimed, jobs = agent.node, agent.tracker.claimed_cgroups(), agent.published.all()
     yield Finding("ok", f"node {node.hostname}, read as uid {os.geteuid()}")
-    if tracker.cgroups.by_path or any(map(hierarchies.is_recognised, agent.hierarchies)):
+    if claimed or any(map(hierarchies.is_recognised, agent.hierarchies)):
         yield Finding("ok", f"cgroups at {node.cgroups}: {hierarchies.describe(agent.hierarchies)}")
     else:
         yield Finding("fail", f"no cgroups at {node.cgroups}", "give their mount as --cgroup.root")
 
-    claimed = Counter(map(tracker.claimant, tracker.cgroups.by_path))
-    told = [finding for desk in tracker.desks for finding in desk.scheduler.findings(claimed[desk])]
+    counts, told = Counter(claimed.values()), list[Finding]()
+    for scheduler in agent.schedulers:
+        own = [job.view for job in jobs if job.view.scheduler == scheduler.name]
+        told += scheduler.findings(counts[scheduler.name], own)
     yield from told
     for pattern in watched:
-        if not any(map(Watched([pattern]).claims, tracker.cgroups.by_path)):
+        if not any(map(Watched([pattern]).claims, claimed)):
             text = f"--cgroup.watch={pattern} matches no cgroup now"
             yield Finding("warn", text, f"compare it with the directories under {node.cgroups}")
     if not (told or watched or claimed):
+        spools = [flag.name for flag in node_flags.scheduler_flags() if flag.parse is directory]
         yield Finding(
             "fail",
-            f"no scheduler: found no slurm.conf, pbs.conf, spool or job cgroup under {node.rootfs}",
-            "name the spool with --slurm.spool, --job.pbs_home or --gridengine.spool, "
-            "or name cgroups with --cgroup.watch",
+            f"no scheduler: found no configuration, spool or job cgroup under {node.rootfs}",
+            f"name the spool with {' or '.join(spools)}, or name cgroups with --cgroup.watch",
         )
-    for service in agent.services:
-        yield from service.findings()
-    yield from _job_findings(agent)
+    yield from agent.collectors.findings()
+    yield from _job_findings(node, jobs)
     for source, count in node.health.errors().items():
         if count:
-            yield Finding("warn", f"{count} errors from {source}, logged above")
+            yield Finding("warn", f"{counted(count, 'error')} from {source}, logged above")
 
 
-def _job_findings(agent: Agent) -> Iterator[Finding]:
-    jobs = list(agent.roster)
-    sources = Counter(job.source for job in jobs)
+def _job_findings(node: Node, jobs: Sequence[MeteredJob]) -> Iterator[Finding]:
+    sources = Counter(job.view.source for job in jobs)
     detail = ", ".join(f"{count} by {source}" for source, count in sources.items())
-    yield Finding("ok", f"{len(jobs)} jobs now" + (f": {detail}" if jobs else ""))
-    if unidentified := agent.node.health.errors()["unidentified"]:
+    yield Finding("ok", f"{counted(len(jobs), 'job')} now" + (f": {detail}" if jobs else ""))
+    if unidentified := node.health.errors()["unidentified"]:
         yield Finding(
             "warn" if jobs else "fail",
-            f"{unidentified} cgroups lie among jobs, but their job's id cannot be told",
-            f"let the agent see root's processes in {agent.node.proc}, or {CAPABILITY_FIX}",
+            f"cannot determine the job id of {counted(unidentified, 'cgroup')}",
+            f"let the agent see root's processes in {node.proc}, or {CAPABILITY_FIX}",
         )
+    # An allocation that runs no step has no cgroup, and nothing to measure.
+    with_cgroup = [job for job in jobs if job.view.has_cgroup]
+    measured = len(with_cgroup) + sources["processes"]
     for reading, what, controller in (
         (CPU_USAGE, "CPU time", "cpuacct"),
         (MEMORY_USAGE, "memory", "memory"),
     ):
-        unread = [job for job in jobs if job.meter.get(reading) is None]
-        if lacking := [job.jobid for job in unread if job.source == "cgroup"]:
+        if lacking := [job.view.jobid for job in with_cgroup if job.meter.get(reading) is None]:
             yield Finding(
-                "fail" if len(lacking) == len(jobs) else "warn",
-                f"no {what} for {len(lacking)} jobs, such as {', '.join(lacking[:_MOST_NAMED])}",
+                "fail" if len(lacking) == measured else "warn",
+                f"no {what} for {some_jobs(lacking)}",
                 f"have the scheduler give its jobs a cgroup with the {controller} controller",
             )
-    if any(job.scheduler == "slurm" and job.facts.name is None for job in jobs) and os.geteuid():
-        yield Finding(
-            "warn",
-            "Slurm: names and array ids are only in the tasks' environments, which cannot be read",
-            "also grant cap_sys_ptrace, with the packaged drop-in for the service",
-        )

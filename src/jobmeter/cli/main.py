@@ -8,13 +8,18 @@ import argparse
 import importlib
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from types import ModuleType
+from typing import TYPE_CHECKING
 
 from jobmeter.base import logs
 from jobmeter.base.errors import UserError
 from jobmeter.base.flags import Parser
 from jobmeter.cli import flags
+
+if TYPE_CHECKING:
+    from jobmeter.compat.protocol import StandIn
 
 AGENT = "Serve this node's jobs to Prometheus"
 COMMANDS = {
@@ -55,44 +60,37 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser = build_parser(command)
     chosen = parser.parse_args(words)
     if command is None:
-        from jobmeter import compat
+        from jobmeter.compat import node_schemas
 
-        chosen = _with_defaults(parser, words, compat.defaults(compat.names(chosen)))
-    return _run(_module(command), parser.prog, chosen)
+        # Again, now that the schemas are known that some defaults depend on.
+        parser.set_defaults(**node_schemas.defaults(chosen))
+        chosen = parser.parse_args(words)
+    return _run(_module(command).run, parser.prog, chosen)
 
 
 def pbs_exporter(arguments: Sequence[str] | None = None) -> int:
-    return _stand_in("pbs_exporter", arguments)
+    from jobmeter.compat.pbs_exporter.command import PbsExporterCommand
+
+    return _stand_in(PbsExporterCommand(), arguments)
 
 
 def cgroup_exporter(arguments: Sequence[str] | None = None) -> int:
-    return _stand_in("cgroup_exporter", arguments)
+    from jobmeter.compat.cgroup_exporter.command import CgroupExporterCommand
+
+    return _stand_in(CgroupExporterCommand(), arguments)
 
 
-def _stand_in(program: str, arguments: Sequence[str] | None) -> int:
+def _stand_in(command: "StandIn", arguments: Sequence[str] | None) -> int:
     from jobmeter.cli import stand_in
 
-    module, parser = _module(program), stand_in.build_parser(program)
-    module.add_flags(parser)
-    words = list(stand_in.expand_files(parser, sys.argv[1:] if arguments is None else arguments))
-    schemas = module.schemas(parser.parse_args(words).metrics_schema or [])
-    chosen = _with_defaults(parser, words, stand_in.defaults(schemas))
-    chosen.metrics_schema = schemas
-    return _run(module, program, chosen)
+    chosen = stand_in.parse(command, sys.argv[1:] if arguments is None else arguments)
+    return _run(partial(stand_in.run, command), command.name, chosen)
 
 
-def _with_defaults(
-    parser: argparse.ArgumentParser, words: Sequence[str], defaults: dict[str, object]
-) -> argparse.Namespace:
-    """Parse again, now that the schemas are known that some defaults depend on."""
-    parser.set_defaults(**defaults)
-    return parser.parse_args(words)
-
-
-def _run(command: ModuleType, program: str, chosen: argparse.Namespace) -> int:
+def _run(run: Callable[[argparse.Namespace], int], program: str, chosen: argparse.Namespace) -> int:
     logs.configure(chosen.log_level, chosen.log_format)
     try:
-        status: int = command.run(chosen)
+        status = run(chosen)
         sys.stdout.flush()
     except UserError as error:
         print(f"{program}: {error}", file=sys.stderr)

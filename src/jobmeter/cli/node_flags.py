@@ -4,27 +4,30 @@ import argparse
 import os
 import re
 import resource
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from jobmeter import compat
 from jobmeter._native import sampler
-from jobmeter.agent import Agent
+from jobmeter.agent import Agent, Serving
+from jobmeter.base.clock import Clock
 from jobmeter.base.errors import UserError
-from jobmeter.base.flags import Flag, directory, directory_flag, duration, positive_duration
+from jobmeter.base.flags import Flag, directory, duration, positive_duration
 from jobmeter.cgroup.hierarchies import Hierarchy, find_hierarchies
-from jobmeter.collectors.gpu import service as gpu
-from jobmeter.collectors.processes import service as processes
-from jobmeter.export.plan import Sampling
+from jobmeter.collectors import registry as collectors
+from jobmeter.compat import node_schemas
 from jobmeter.jobs.tracker import Tracking
-from jobmeter.model.node import Node
+from jobmeter.model.node import CGROUP_ROOT, Node
+from jobmeter.model.sampling import Sampling
 from jobmeter.schedulers.registry import all_schedulers, node_sides
 from jobmeter.schedulers.watched import Watched
 
 _SHORTEST_INTERVAL = 0.001
 _MOST_DAYS = 30
 _HIGHEST_CPU = 65535
+_ONE_LOOK_TIMEOUT = 30  # nobody will ask again, so every answer is worth waiting for
 _SPARE_DESCRIPTORS = 128  # for HTTP clients, walks and spool files
 
 
@@ -66,20 +69,18 @@ def _glob(text: str) -> str:
     return text
 
 
-CGROUP_ROOT = directory_flag("--cgroup.root", "where cgroups are mounted (default: /sys/fs/cgroup)")
-
-
 def scheduler_flags() -> list[Flag[Any]]:
     return [flag for scheduler in all_schedulers().values() for flag in scheduler.flags]
 
 
 def given_directories(flags: argparse.Namespace) -> dict[str, Path]:
-    """The cgroup root and the spools that the user has named, by their flags."""
-    values = {flag.name: flag.value(flags) for flag in (CGROUP_ROOT, *scheduler_flags())}
+    """The cgroup root, spools and the like that the user has named, by their flags."""
+    foreign = (flag for exporter in node_schemas.chosen(flags) for flag in exporter.flags)
+    values = {flag.name: flag.value(flags) for flag in (*foreign, CGROUP_ROOT, *scheduler_flags())}
     return {name: value for name, value in values.items() if isinstance(value, Path)}
 
 
-def add_flags(parser: argparse.ArgumentParser) -> None:
+def add_flags(parser: argparse.ArgumentParser, shown_schemas: Collection[str] = ()) -> None:
     add = parser.add_argument
     switch = argparse.BooleanOptionalAction
     add(
@@ -116,30 +117,25 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         type=_share,
         default="2%",
         metavar="SHARE",
-        help="of one core; past it the interval stretches (default: %(default)s)",
+        help="of one core, for all sampling; past it intervals stretch (default: %(default)s)",
     )
     add("--sampler.cpus", type=_cpu_list, metavar="LIST", help="CPUs that the agent keeps to")
     add("--steps", action=switch, default=False, help="also serve Slurm steps, as hpc_step_*")
-    compat.add_flags(parser)
-    gpu.add_flags(parser)
+    node_schemas.add_flags(parser, shown_schemas)
+    collectors.add_flags(parser)
+    # These have no flag of ours. A command or another exporter's flag can change them.
+    parser.set_defaults(only_looks=False, proc_root=None, agent_series=True)
 
 
 def read_node(flags: argparse.Namespace) -> tuple[Node, list[Hierarchy]]:
-    directories = {"--path.rootfs": flags.path_rootfs, "--path.proc.root": flags.path_proc_root}
-    for flag, path in (directories | given_directories(flags)).items():
-        if path:
-            try:
-                os.stat(f"{path}/")
-            except OSError as error:
-                raise UserError(f"{flag}: {path}: {error.strerror}") from error
-    node = Node(
-        rootfs=flags.path_rootfs.resolve(),
-        cgroup_root=CGROUP_ROOT.value(flags),
-        given_hostname=flags.hostname,
-        flags=flags,
-    )
-    if flags.path_proc_root:
-        node.proc = flags.path_proc_root
+    for flag, path in {"--path.rootfs": flags.path_rootfs, **given_directories(flags)}.items():
+        try:
+            os.stat(f"{path}/")
+        except OSError as error:
+            raise UserError(f"{flag}: {path}: {error.strerror}") from error
+    for exporter in node_schemas.chosen(flags):
+        exporter.translate(flags)
+    node = Node(flags.path_rootfs.resolve(), flags.proc_root, flags.hostname, flags)
     try:
         return node, find_hierarchies(node.cgroups)
     except FileNotFoundError:
@@ -150,16 +146,26 @@ def read_node(flags: argparse.Namespace) -> tuple[Node, list[Hierarchy]]:
 
 
 def build_agent(flags: argparse.Namespace, once: bool = False) -> Agent:
-    return assemble(flags, *read_node(flags), once=once)
+    node, hierarchies = read_node(flags)
+    return assemble(node, hierarchies, tracking_of(flags, once))
+
+
+def tracking_of(flags: argparse.Namespace, once: bool = False) -> Tracking:
+    tracking = Tracking(flags.job_linger, flags.steps, once)
+    if once:
+        return replace(tracking, timeout=_ONE_LOOK_TIMEOUT, nss_timeout=_ONE_LOOK_TIMEOUT)
+    return tracking
 
 
 def assemble(
-    flags: argparse.Namespace,
     node: Node,
     hierarchies: Sequence[Hierarchy],
-    once: bool = False,
-    pinned: Mapping[str, Mapping[int, str]] | None = None,
+    tracking: Tracking | None = None,
+    sampling: Sampling | None = None,
+    clock: Clock = time,
 ) -> Agent:
+    """What is not given follows from the node's flags."""
+    flags = node.flags
     # Before any thread starts, since each has its own set.
     sampler.drop_inheritable_capabilities()
     if flags.sampler_cpus:
@@ -167,18 +173,20 @@ def assemble(
             os.sched_setaffinity(0, flags.sampler_cpus)
         except OSError as error:
             raise UserError("--sampler.cpus: this process may use none of those CPUs") from error
-    pinned = pinned or {}
+    tracking = tracking or tracking_of(flags)
     schedulers = node_sides(node)
-    chosen = compat.chosen(flags, node)
-    globs = [*flags.cgroup_watch, *(glob for schema in chosen for glob in schema.watch)]
-    if globs or pinned:
-        schedulers.append(Watched(globs, list(pinned)))
-    tracking = Tracking(flags.job_linger, flags.steps or flags.collect_fullslurm, once, pinned)
-    agent = Agent(node, hierarchies, schedulers, _sampling(flags, node), tracking, chosen)
-    agent.describes_itself = not flags.web_disable_exporter_metrics
-    agent.add(processes.create(agent))
-    agent.add(gpu.create(flags, agent))
-    return agent
+    if flags.cgroup_watch or tracking.pinned:
+        schedulers.append(Watched(flags.cgroup_watch, list(tracking.pinned)))
+    exporters = node_schemas.chosen(flags)
+    declarations = collectors.switched_on(flags)
+    declarations += [each for exporter in exporters for each in exporter.collectors(flags)]
+    serving = Serving(
+        native=node_schemas.NATIVE in node_schemas.names(flags),
+        other_schemas=[exporter.schema(node) for exporter in exporters],
+        agent_series=flags.agent_series,
+    )
+    sampling = sampling or _sampling(flags, node)
+    return Agent(node, hierarchies, schedulers, declarations, sampling, tracking, serving, clock)
 
 
 def _sampling(flags: argparse.Namespace, node: Node) -> Sampling:

@@ -1,73 +1,40 @@
-"""What the commands `pbs_exporter` and `cgroup_exporter` share: the habits of a Go exporter."""
+"""Runs the agent as `pbs_exporter` or `cgroup_exporter`."""
 
 import argparse
-import os
-import sys
-from collections.abc import Iterator, Sequence
-from pathlib import Path
-from typing import NoReturn
+from collections.abc import Sequence
 
-from jobmeter import __version__
-from jobmeter.base.flags import Parser
-from jobmeter.cli import agent as agent_command
-from jobmeter.cli import flags as common
-from jobmeter.web.server import Handler
+from jobmeter.cli import agent, node_flags
+from jobmeter.cli.flags import add_common, add_web
+from jobmeter.compat import go_flags
+from jobmeter.compat.node_schemas import NATIVE
+from jobmeter.compat.protocol import StandIn
 
 
-class _Parser(Parser):
-    def error(self, message: str) -> NoReturn:
-        self.exit(1, f"{self.prog}: error: {message}, try --help\n")
-
-
-class _ManPage(argparse.Action):
-    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> NoReturn:
-        lines = parser.format_help().replace("\\", r"\e").replace("-", r"\-").splitlines()
-        heading = f".TH {parser.prog} 1\n.SH NAME\n{parser.prog} \\- {parser.description}\n"
-        sys.stdout.write(f"{heading}.SH OPTIONS\n.nf\n" + "".join(f"\\&{line}\n" for line in lines))
-        parser.exit()
-
-
-def build_parser(program: str) -> argparse.ArgumentParser:
-    parser = _Parser(
-        prog=program,
-        usage=f"{program} [FLAG]...",
-        description=f"jobmeter, with the series, flags and defaults of {program}",
-        allow_abbrev=False,
-        conflict_handler="resolve",
-    )
-    agent_command.add_flags(parser)
-    common.add_common(parser)
-    version = f"{program}, version {__version__} (jobmeter)"
-    parser.add_argument("--version", action="version", version=version)
-    parser.add_argument("--help-long", action="help", help="as --help")
-    parser.add_argument("--help-man", action=_ManPage, nargs=0, help="as --help, for man")
+def build_parser(command: StandIn) -> argparse.ArgumentParser:
+    parser = go_flags.new_parser(command.name)
+    add_web(parser, agent.LISTEN_ADDRESS)
+    node_flags.add_flags(parser, command.offered_schemas)
+    add_common(parser)
+    go_flags.add_flags(parser)
+    command.add_flags(parser)
     return parser
 
 
-def expand_files(parser: argparse.ArgumentParser, words: Sequence[str]) -> Iterator[str]:
-    """`@FILE` stands for that file's lines, less blank ones and comments."""
-    for word in words:
-        if not word.startswith("@"):
-            yield word
-            continue
-        file = Path(word[1:])
-        # Errors quote the lines, and access() asks without the launcher's capability.
-        if not os.access(file, os.R_OK):
-            parser.error(f"{word}: there is no such file that this user may read")
-        try:
-            lines = file.read_text("utf-8-sig").splitlines()
-        except (OSError, ValueError) as error:
-            parser.error(f"{word}: {getattr(error, 'strerror', error)}")
-        yield from (line for line in map(str.strip, lines) if line and not line.startswith("#"))
+def parse(command: StandIn, arguments: Sequence[str]) -> argparse.Namespace:
+    parser = build_parser(command)
+    words = list(go_flags.expand_files(parser, arguments))
+    schemas = command.schemas(parser.parse_args(words).metrics_schema or [])
+    parser.set_defaults(**go_flags.defaults(schemas))
+    flags = parser.parse_args(words)
+    flags.metrics_schema = schemas
+    return flags
 
 
-def defaults(schemas: list[str]) -> dict[str, object]:
-    """Nothing is sampled between scrapes, nor asked of a GPU, unless some series needs it."""
-    if "native" in schemas:
-        return {}
-    return {"sampler_interval": "0", "job_linger": "60s", "gpu_nvml": "jobstats" in schemas}
-
-
-def other_routes(schemas: list[str], handler: Handler) -> dict[str, Handler]:
-    """jobmeter's own pages say more of users' jobs than the site has chosen to serve."""
-    return {} if "native" in schemas else dict.fromkeys(("/", "/api/v1/jobs"), handler)
+def run(command: StandIn, flags: argparse.Namespace) -> int:
+    command.prepare(flags)
+    node, found = node_flags.read_node(flags)
+    built = node_flags.assemble(node, command.hierarchies(node, found))
+    # jobmeter's own pages say more of users' jobs than the site has chosen to serve.
+    hidden = () if NATIVE in flags.metrics_schema else ("/", "/api/v1/jobs")
+    fallback = command.answer_other_path
+    return agent.serve(flags, built, fallback, dict.fromkeys(hidden, fallback))

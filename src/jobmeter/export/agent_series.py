@@ -13,10 +13,12 @@ import psutil
 
 from jobmeter import __version__
 from jobmeter.base.health import Health
+from jobmeter.export.schema import PageEntry
 from jobmeter.model.readings import Reading
-from jobmeter.model.series import PageEntry, in_units, series
+from jobmeter.model.series import LabelSet, in_units
 
 _VALUE = Reading("value")
+_DURATION = Reading("duration")
 _TICKS = Reading("ticks")
 _INTERVAL = Reading("interval")
 _CPU = Reading("process_cpu")
@@ -26,34 +28,43 @@ _STARTED = Reading("process_started")
 _OPEN = Reading("process_open")
 _MOST_OPEN = Reading("process_most_open")
 
-# fmt: off
+_BUILD = LabelSet(["version", "python"], of_node=True)
+_NODE = LabelSet(["node", "cluster"], of_node=True)
+_COLLECTOR = LabelSet(["collector"], of_node=True)
+_SOURCE = LabelSet(["source"], of_node=True)
+_PROCESS = LabelSet(of_node=True)
+
 FAMILIES = (
-    series("build", "jobmeter_build_info", 1,
-           "1, with the versions in use."),
-    series("node", "jobmeter_node_info", 1,
-           "1, with the names of the node and, where its scheduler's files tell it, the cluster."),
-    series("collector", "jobmeter_collector_success", _VALUE,
-           "1 if the collector's last attempt worked, else 0."),
-    series("source", "jobmeter_errors_total", _VALUE,
-           "Failures that each cost one value or record."),
-    series("process", "jobmeter_sampler_ticks_total", _TICKS,
-           "Rounds of sampling."),
-    series("process", "jobmeter_sampler_interval_seconds", _INTERVAL,
-           "The interval in force, which the budget can stretch.", 6),
-    series("process", "process_cpu_seconds_total", _CPU,
-           "CPU time that the agent has used.", 6),
-    series("process", "process_resident_memory_bytes", _RESIDENT,
-           "The agent's resident memory."),
-    series("process", "process_virtual_memory_bytes", _VIRTUAL,
-           "The agent's virtual memory."),
-    series("process", "process_start_time_seconds", _STARTED,
-           "When the agent started.", 3),
-    series("process", "process_open_fds", _OPEN,
-           "Descriptors that the agent has open."),
-    series("process", "process_max_fds", _MOST_OPEN,
-           "The limit on its open descriptors."),
+    _BUILD.series("jobmeter_build_info", 1, "1, with the versions in use."),
+    _NODE.series(
+        "jobmeter_node_info",
+        1,
+        "1, with the names of the node and, where its scheduler's files tell it, the cluster.",
+    ),
+    _COLLECTOR.series(
+        "jobmeter_collector_success", _VALUE, "1 if the collector's last attempt worked, else 0."
+    ),
+    _COLLECTOR.series(
+        "jobmeter_collector_duration_seconds",
+        _DURATION,
+        "How long the collector's last round of readings took.",
+        6,
+    ),
+    _SOURCE.series("jobmeter_errors_total", _VALUE, "Failures that each cost one value or record."),
+    _PROCESS.series("jobmeter_sampler_ticks_total", _TICKS, "Rounds of sampling."),
+    _PROCESS.series(
+        "jobmeter_sampler_interval_seconds",
+        _INTERVAL,
+        "The interval in force, which the budget can stretch.",
+        6,
+    ),
+    _PROCESS.series("process_cpu_seconds_total", _CPU, "CPU time that the process has used.", 6),
+    _PROCESS.series("process_resident_memory_bytes", _RESIDENT, "The process's resident memory."),
+    _PROCESS.series("process_virtual_memory_bytes", _VIRTUAL, "The process's virtual memory."),
+    _PROCESS.series("process_start_time_seconds", _STARTED, "When the process started.", 3),
+    _PROCESS.series("process_open_fds", _OPEN, "Descriptors that the process has open."),
+    _PROCESS.series("process_max_fds", _MOST_OPEN, "The limit on its open descriptors."),
 )
-# fmt: on
 
 
 class AgentSeries:
@@ -63,14 +74,16 @@ class AgentSeries:
         self._process = psutil.Process()
         self._started = self._process.create_time()
 
-    def views(self, node: str, cluster: str | None) -> Iterator[PageEntry]:
-        yield PageEntry("build", {"version": __version__, "python": sys.version.split()[0]})
-        yield PageEntry("node", {"node": node, "cluster": cluster})
-        yield PageEntry("process", {}, values=self._process_values())
+    def entries(self, node: str, cluster: str | None) -> Iterator[PageEntry]:
+        yield PageEntry(_BUILD, {"version": __version__, "python": sys.version.split()[0]})
+        yield PageEntry(_NODE, {"node": node, "cluster": cluster})
+        yield PageEntry(_PROCESS, {}, values=self._process_values())
+        durations = self._health.durations()
         for collector, worked in sorted(self._health.collectors().items()):
-            yield PageEntry("collector", {"collector": collector}, values={_VALUE: worked})
+            values = {_VALUE: worked, _DURATION: in_units(durations.get(collector), 6)}
+            yield PageEntry(_COLLECTOR, {"collector": collector}, values=values)
         for source, count in sorted(self._health.errors().items()):
-            yield PageEntry("source", {"source": source}, values={_VALUE: count})
+            yield PageEntry(_SOURCE, {"source": source}, values={_VALUE: count})
 
     def _process_values(self) -> dict[Reading, int | None]:
         ticks, interval = self._pace()

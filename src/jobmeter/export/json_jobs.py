@@ -1,29 +1,34 @@
 """Jobs as the objects that docs/api.md describes, with the very figures of the native series."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from jobmeter._native.sampler import Meter, Sampler
 from jobmeter.export import labels, native
-from jobmeter.jobs.job import Job
-from jobmeter.model.series import Family, Labels
+from jobmeter.model.job import MeteredJob
+from jobmeter.model.series import JOB, Family, Labels, LabelSet, Row, Sample
+
+_PREFIX = "hpc_job_"
 
 
 class JsonJobs:
     def __init__(self, sampler: Sampler, families: Sequence[Family]) -> None:
         """`families` are those of the sampler's plan, in its order."""
         self._sampler = sampler
-        self._rows = [(family, row) for family in families for row in family.rows]
+        self._rows: dict[LabelSet, list[tuple[int, str, Row]]] = {}
+        rows = ((family, row) for family in families for row in family.rows)
+        for number, (family, row) in enumerate(rows):
+            if family.name.startswith(_PREFIX):
+                name = family.name.removeprefix(_PREFIX) + row.suffix
+                self._rows.setdefault(family.label_set, []).append((number, name, row))
 
-    def describe(self, job: Job, now: float | None) -> dict[str, Any]:
+    def describe(self, job: MeteredJob, now: float | None) -> dict[str, Any]:
         """With the time of day as `now`, the job's history is included."""
-        described = _strings(native.info_labels(job)) | self._figures(job.meter, "job", "hpc_job_")
-        for gpu in job.gpus:
-            meter = Meter(self._sampler)
-            meter.push(native.gpu_values(gpu, job.live))
-            figures = self._figures(meter, "gpu", "hpc_job_gpu_")
-            del figures["info"]
-            described.setdefault("gpus", []).append(_strings(native.gpu_labels(gpu)) | figures)
+        described = _strings(native.info_labels(job.view))
+        self._add_figures(described, job.meter, JOB)
+        for sample in job.view.samples:
+            if sample.label_set in self._rows:
+                self._add_sample(described, sample)
         if now is not None:
             step, age, cores, memory = job.meter.history()
             described["history"] = {
@@ -34,20 +39,37 @@ class JsonJobs:
             }
         return described
 
-    def _figures(self, meter: Meter, label_set: str, prefix: str) -> dict[str, Any]:
+    def _add_sample(self, described: dict[str, Any], sample: Sample) -> None:
+        meter, own = Meter(self._sampler, history=False), _strings(sample.own_labels)
+        meter.push(sample.values)
+        if not (kind := sample.label_set.json_name):
+            self._add_figures(described, meter, sample.label_set, own)
+            return
         figures: dict[str, Any] = {}
-        for (family, row), value in zip(self._rows, meter.figures(), strict=True):
-            if family.label_set != label_set or value is None:
-                continue
-            name = family.name.removeprefix(prefix) + row.suffix
-            if isinstance(value, dict):
-                devices = [{"device": d, "value": v} for d, v in value.items() if v is not None]
-                figures.update({name: devices} if devices else {})
-            elif row.labels:
-                figures.setdefault(name, []).append({**row.labels, "value": value})
-            else:
-                figures[name] = value
-        return figures
+        self._add_figures(figures, meter, sample.label_set)
+        own.update((name.removeprefix(f"{kind}_"), value) for name, value in figures.items())
+        own.pop("info", None)  # the object itself says as much
+        described.setdefault(f"{kind}s", []).append(own)
+
+    def _add_figures(
+        self, target: dict[str, Any], meter: Meter, label_set: LabelSet, own: Labels | None = None
+    ) -> None:
+        figures = meter.figures()
+        for number, name, row in self._rows[label_set]:
+            for further, value in _lines(row, figures[number]):
+                if own is not None or further:
+                    target.setdefault(name, []).append({**(own or {}), **further, "value": value})
+                else:
+                    target[name] = value
+
+
+def _lines(
+    row: Row, figure: float | dict[str, float | None] | None
+) -> Iterator[tuple[Labels, float]]:
+    if isinstance(figure, dict):
+        yield from (({"device": d}, value) for d, value in figure.items() if value is not None)
+    elif figure is not None:
+        yield row.labels, figure
 
 
 def _strings(given: Labels) -> dict[str, Any]:

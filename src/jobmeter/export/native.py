@@ -1,14 +1,13 @@
-"""The table that defines every native job series. docs/series.md is generated from it."""
+"""The native schema: the series of a job's facts and cgroup, and those that collectors declare."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 
 from jobmeter.cgroup import readings as f
-from jobmeter.jobs.job import Job
-from jobmeter.model.gpus import Gpu
+from jobmeter.export.schema import PageEntry, Schema
+from jobmeter.model.job import JobView, MeteredJob
 from jobmeter.model.readings import Reading
-from jobmeter.model.series import Family, Labels, PageEntry, Row, in_units, series
+from jobmeter.model.series import JOB, Family, Labels, LabelSet, Row, Sample, in_units
 
 RUNNING = Reading("running")
 SUSPENDED = Reading("suspended")
@@ -19,22 +18,18 @@ TIME_LIMIT = Reading("time_limit")
 MEMORY_REQUESTED = Reading("memory_requested")
 SCHEDULERS_CPUS = Reading("schedulers_cpus")
 CONFINES_CORES = Reading("confines_cores")
-GPU_SHARED = Reading("gpu_shared")
-GPU_UTILIZATION = Reading("gpu_utilization")
-GPU_MEMORY_USED = Reading("gpu_memory_used")
-GPU_ENERGY = Reading("gpu_energy")
 
 # v1 copies a parent's cpuset into its children. v2 has no such file for a parent, and needs none.
 _CPUSET_IS_OWN = (f.PARENT_CPUSET - f.CPUSET + CONFINES_CORES.otherwise(0)).otherwise(1)
 CPUS = SCHEDULERS_CPUS.otherwise(f.CPUSET.when(_CPUSET_IS_OWN))
 
-_job = partial(series, "job")
-_gpu = partial(series, "gpu")
+_INFO, _STEP = LabelSet(), LabelSet(["step"])
+_job = JOB.series
 
 # fmt: off
 JOB_FAMILIES = (
-    series("info", "hpc_job_info", 1,
-           "1, with what is known of the job. What is unknown is left out."),
+    _INFO.series("hpc_job_info", 1,
+                 "1, with what is known of the job. What is unknown is left out."),
     _job("hpc_job_running", RUNNING,
          "1, then 0 while the finished job lingers."),
     _job("hpc_job_suspended", SUSPENDED,
@@ -60,7 +55,7 @@ JOB_FAMILIES = (
     _job("hpc_job_cpu_window_max_cores", f.CPU_WINDOW_MAX,
          "Cores in use in the busiest interval of the window.", 6),
     Family("hpc_job_cpu_busy_ratio", "histogram",
-           "Cores in use over CPUs allocated, observed once in each interval.", "job",
+           "Cores in use over CPUs allocated, observed once in each interval.", JOB,
            [*(Row(bucket.when(CPUS), labels={"le": str(bound)}, suffix="_bucket")
               for bound, bucket in zip((*f.BUSY_BOUNDS, "+Inf"), f.BUSY_BUCKETS, strict=True)),
             Row(f.BUSY_SUM.when(CPUS), 6, suffix="_sum"),
@@ -92,52 +87,44 @@ JOB_FAMILIES = (
     _job("hpc_job_oom_kills_total", f.OOM_KILLS,
          "Processes killed for lack of memory, in all steps. On cgroup v1 a lower bound."),
     Family("hpc_job_pressure_stall_seconds_total", "counter",
-           "Time in which some, or all, of the job's tasks waited for a resource.", "job",
+           "Time in which some, or all, of the job's tasks waited for a resource.", JOB,
            [Row(stall, 9, {"resource": resource, "kind": kind})
             for (resource, kind), stall in f.STALLS.items()]),
     Family("hpc_job_io_read_bytes_total", "counter",
-           "Bytes read from a block device.", "job", [Row(f.IO_READ, spread="device")]),
+           "Bytes read from a block device.", JOB, [Row(f.IO_READ, spread="device")]),
     Family("hpc_job_io_written_bytes_total", "counter",
-           "Bytes written to a block device.", "job", [Row(f.IO_WRITTEN, spread="device")]),
+           "Bytes written to a block device.", JOB, [Row(f.IO_WRITTEN, spread="device")]),
     _job("hpc_job_processes", f.PROCESSES,
          "Processes, in the job's whole tree of cgroups."),
     _job("hpc_job_threads", f.THREADS,
          "Threads, in the job's whole tree of cgroups."),
 )
 
-GPU_FAMILIES = (
-    _gpu("hpc_job_gpu_info", 1,
-         "1 for each GPU or MIG instance that the job holds."),
-    _gpu("hpc_job_gpu_shared", GPU_SHARED,
-         "1 while another job holds the same GPU or instance."),
-    _gpu("hpc_job_gpu_utilization_ratio", GPU_UTILIZATION,
-         "The share of time in which the job had a kernel running on the GPU.", 4),
-    _gpu("hpc_job_gpu_memory_used_bytes", GPU_MEMORY_USED,
-         "The job's memory on the GPU."),
-    _gpu("hpc_job_gpu_energy_joules_total", GPU_ENERGY,
-         "Energy that the GPU has used while the job held it.", 3),
-)
 # fmt: on
 
 # Slurm sets a step's limits below its directory, and accounts nothing else to steps.
-_NOT_FOR_STEPS = ("info", "suspended", "exit", "_time_", "cpus", "busy", "limit", "requested")
+_ONLY_FOR_JOBS = {
+    *("info", "suspended", "exit_code", "start_time_seconds", "end_time_seconds"),
+    *("time_limit_seconds", "cpus", "cpu_busy_ratio"),
+    *("memory_limit_bytes", "memory_requested_bytes"),
+}
 STEP_FAMILIES = tuple(
     replace(
         family,
         name=family.name.replace("hpc_job_", "hpc_step_"),
         help=f"As {family.name}, for one step.",
-        label_set="step",
+        label_set=_STEP,
     )
     for family in JOB_FAMILIES
-    if not any(word in family.name for word in _NOT_FOR_STEPS)
+    if family.name.removeprefix("hpc_job_") not in _ONLY_FOR_JOBS
 )
 
 
-def key_labels(job: Job) -> Labels:
+def key_labels(job: JobView) -> Labels:
     return {"jobid": job.jobid, "run": job.run}
 
 
-def info_labels(job: Job) -> Labels:
+def info_labels(job: JobView) -> Labels:
     facts = job.facts
     return {
         **key_labels(job),
@@ -154,36 +141,40 @@ def info_labels(job: Job) -> Labels:
     }
 
 
-def gpu_labels(gpu: Gpu) -> Labels:
-    return {"gpu": gpu.index, "uuid": gpu.uuid, "gpu_instance": gpu.instance}
+def schema(declared: Sequence[Family], shown: bool = True) -> Schema:
+    """The JSON and the histogram need its readings even where the page does not show them."""
+    label_sets = {family.label_set for family in declared}
+
+    def describe(job: MeteredJob) -> Iterator[PageEntry]:
+        entries = _describe(job, label_sets)
+        return entries if shown else (replace(entry, labels=None) for entry in entries)
+
+    return Schema((*JOB_FAMILIES, *declared, *STEP_FAMILIES), describe)
 
 
-def gpu_values(gpu: Gpu, live: bool) -> dict[Reading, int | None]:
-    return {
-        GPU_SHARED: gpu.shared,
-        GPU_UTILIZATION: in_units(gpu.utilization, 4) if live else None,
-        GPU_MEMORY_USED: gpu.memory_used if live else None,
-        GPU_ENERGY: in_units(gpu.energy_joules, 3),
-    }
+def describe_node(samples: Iterable[Sample]) -> Iterator[PageEntry]:
+    for sample in samples:
+        yield PageEntry(sample.label_set, sample.own_labels, values=sample.values)
 
 
-def describe(job: Job) -> Iterator[PageEntry]:
-    facts, key = job.facts, key_labels(job)
+def _describe(job: MeteredJob, label_sets: Collection[LabelSet]) -> Iterator[PageEntry]:
+    view = job.view
+    facts, allocation, key = view.facts, view.facts.allocation, key_labels(view)
     values = {
-        RUNNING: int(job.live),
-        SUSPENDED: facts.suspended and job.live,
+        RUNNING: int(not view.has_ended),
+        SUSPENDED: facts.suspended and not view.has_ended,
         EXIT_CODE: facts.exit_code,
-        START_TIME: in_units(job.start_time, 3),
-        END_TIME: in_units(job.end_time, 3),
+        START_TIME: in_units(view.start_time, 3),
+        END_TIME: in_units(view.end_time, 3),
         TIME_LIMIT: facts.time_limit,
-        MEMORY_REQUESTED: facts.memory_requested,
-        SCHEDULERS_CPUS: facts.cpus,
-        CONFINES_CORES: facts.confines_cores,
+        MEMORY_REQUESTED: allocation.memory_bytes,
+        SCHEDULERS_CPUS: allocation.cpus,
+        CONFINES_CORES: allocation.confines_cores,
     }
-    yield PageEntry("job", key, job.meter, values)
-    yield PageEntry("info", info_labels(job), job.meter)
-    for gpu in job.gpus:
-        yield PageEntry("gpu", {**key, **gpu_labels(gpu)}, values=gpu_values(gpu, job.live))
-    for name, step in job.steps.items():
-        running = int(job.live and not step.gone)
-        yield PageEntry("step", {**key, "step": name}, step.meter, {RUNNING: running})
+    yield PageEntry(JOB, key, job.meter, values)
+    yield PageEntry(_INFO, info_labels(view), job.meter)
+    for sample in view.samples:
+        if sample.label_set in label_sets:  # the others are some other schema's
+            yield PageEntry(sample.label_set, {**key, **sample.own_labels}, values=sample.values)
+    for name, meter in job.step_meters.items():
+        yield PageEntry(_STEP, {**key, "step": name}, meter, {RUNNING: view.steps[name]})

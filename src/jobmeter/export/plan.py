@@ -8,24 +8,11 @@ from jobmeter.cgroup import readings
 from jobmeter.cgroup.hierarchies import Hierarchy, source_of
 from jobmeter.export import labels
 from jobmeter.model.readings import Cadence, CgroupFile, Field, Format, Formula, Operation, Reading
-from jobmeter.model.series import Family, Row
+from jobmeter.model.sampling import Sampling
+from jobmeter.model.series import Family, LabelSet, Row
 
 Steps = list[tuple[str, int]]
 _NONE = -1
-
-
-@dataclass(frozen=True)
-class Sampling:
-    """Times are seconds."""
-
-    interval: float = 0.1
-    window: float = 60
-    budget: float = 0.02
-    shortest_rate_span: float = 0.05
-    descriptors: int = 512  # how many files may stay open
-    node_cpus: int = 1 << 16
-    block_devices: str = "/sys/dev/block"
-    vmstat: str = "/proc/vmstat"
 
 
 @dataclass(frozen=True)
@@ -67,7 +54,7 @@ class Plan:
         self.busy_bounds = readings.BUSY_BOUNDS
         self.unified = [hierarchy.unified for hierarchy in hierarchies]
         self.slots = {reading: sampler.ROLES[reading.name] for reading in readings.SAMPLERS_OWN}
-        self.label_sets: dict[str, int] = {}
+        self.label_sets: dict[LabelSet, int] = {}
         self._hierarchies = hierarchies
         self._columns: dict[Reading, int] = {}
         self._files: dict[tuple[CgroupFile, int, int], PlannedFile] = {}

@@ -5,16 +5,13 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import count
-from typing import TYPE_CHECKING
 
 from jobmeter._native.sampler import Meter, Sampler
 from jobmeter.base.health import Health
 from jobmeter.cgroup.discovery import Discovery, Inodes
 from jobmeter.cgroup.readings import CPU_USAGE, PROCESSES
 from jobmeter.model.facts import UNKNOWN, Facts
-
-if TYPE_CHECKING:
-    from jobmeter.jobs.job import Job
+from jobmeter.model.job import JobKey
 
 MOST_JOBS = 8192
 # Nanoseconds. The kernel books the end of a process a little after the process has left.
@@ -44,8 +41,8 @@ class Cgroup:
     facts: Facts = UNKNOWN
     ask_at: float = 0  # when to ask its scheduler about it again
     steps: dict[str, "Cgroup"] = field(default_factory=dict)
-    job: "Job | None" = None
-    former_job: "Job | None" = None
+    job_key: JobKey | None = None
+    former_job_key: JobKey | None = None
 
     @property
     def gone(self) -> bool:
@@ -69,7 +66,7 @@ class Cgroups:
         self.by_path: dict[str, Cgroup] = {}
 
     def update(self, path: str, inodes: Inodes, now: float, at_start: bool) -> list[Cgroup]:
-        """Take note of what is at `path`. Returns those that went or came, in that order."""
+        """Record what is at `path` now. Returns those that went or came, in that order."""
         changed = []
         if known := self.by_path.get(path):
             if known.inodes == inodes:
@@ -108,7 +105,7 @@ class Cgroups:
 
     def release(self, cgroup: Cgroup) -> None:
         """Its job has ended and keeps the meter. Another one watches for signs of life."""
-        cgroup.former_job, cgroup.job = cgroup.job, None
+        cgroup.former_job_key, cgroup.job_key = cgroup.job_key, None
         if not cgroup.gone:
             cgroup.meter = Meter(self._sampler, cgroup.token)
             self._begin(cgroup, dormant=True)

@@ -1,54 +1,86 @@
-"""One run of a job on this node."""
+"""One run of a job on this node, as the tracker's thread keeps it."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from types import MappingProxyType
+from typing import Any, TypeVar
 
 from jobmeter._native.sampler import Meter
 from jobmeter.jobs.cgroups import Cgroup
 from jobmeter.model.facts import UNKNOWN, Facts
-from jobmeter.model.gpus import Gpu
+from jobmeter.model.job import JobKey, JobState, JobView, MeteredJob
+from jobmeter.model.series import Sample
+
+T = TypeVar("T")
+
+_EMPTY: Mapping[str, Any] = MappingProxyType({})
 
 
 @dataclass(eq=False, slots=True)
 class Job:
+    """A field means what the one of its name in `JobView` does."""
+
+    key: JobKey
     scheduler: str
     jobid: str
     meter: Meter
-    found_at: float  # on the monotonic clock
-    found_time: float | None  # the time of day, unless it was there before the agent
+    found_at: float
+    found_time: float | None
+    revision: int = 0
+    state: JobState = JobState.LIVE
     facts: Facts = UNKNOWN
+    spool_entries: Sequence[str] = ()
     recorded_run: int | None = None  # as the spool tells it
     closed: bool = False  # the scheduler has said that this run is over
 
     cgroup: Cgroup | None = None
-    cgroup_path: str | None = None  # of the last one that it had
-    steps: dict[str, Cgroup] = field(default_factory=dict)
+    cgroup_path: str | None = None
+    cgroup_due_at: float | None = None  # until when one is waited for
+    lacks_cgroup: bool = False
     source: str = "cgroup"
-    gpus: tuple[Gpu, ...] = ()
+    steps: dict[str, Cgroup] = field(default_factory=dict)
+    samples: dict[str, Sequence[Sample]] = field(default_factory=dict)  # by collector
 
     exported: bool = False
-    run: int | None = None  # the label, fixed when it is first exported
-    shown: bool = False  # exported, and not hidden by another job with the same labels
+    run: int | None = None
+    shown: bool = False
     ended_at: float | None = None
     end_time: float | None = None
+    awaited_collectors: frozenset[str] = frozenset()  # while it is ending
 
     @property
     def live(self) -> bool:
-        return self.ended_at is None
+        return self.state is JobState.LIVE
 
-    @property
-    def start_time(self) -> float | None:
-        return self.facts.start_time or self.found_time
+    def freeze(self, has_later_run: bool) -> MeteredJob:
+        has_ended = self.state >= JobState.ENDED
+        samples = tuple(sample for own in self.samples.values() for sample in own)
+        view = JobView(
+            key=self.key,
+            revision=self.revision,
+            scheduler=self.scheduler,
+            jobid=self.jobid,
+            run=self.run,
+            state=self.state,
+            facts=self.facts,
+            spool_entries=self.spool_entries,
+            exported=self.exported,
+            shown=self.shown,
+            has_later_run=has_later_run,
+            source=self.source,
+            lacks_cgroup=self.lacks_cgroup,
+            has_cgroup=self.cgroup is not None,
+            cgroup_path=self.cgroup_path,
+            steps=_frozen({name: not (has_ended or s.gone) for name, s in self.steps.items()}),
+            found_at=self.found_at,
+            found_time=self.found_time,
+            ended_at=self.ended_at,
+            end_time=self.end_time if has_ended else None,
+            samples=tuple(map(Sample.without_instants, samples)) if has_ended else samples,
+        )
+        return MeteredJob(view, self.meter, _frozen({n: s.meter for n, s in self.steps.items()}))
 
-    @property
-    def user(self) -> str | None:
-        return self.facts.user or (None if self.facts.uid is None else str(self.facts.uid))
 
-
-class JobObserver:
-    """Called under `Roster.lock`, so it must not block."""
-
-    def job_changed(self, job: Job) -> None:
-        """The job may be new, or differ in any way. It need not be exported yet."""
-
-    def job_dropped(self, job: Job) -> None:
-        """Nothing more will be said of the job."""
+def _frozen(items: dict[str, T]) -> Mapping[str, T]:
+    """Most jobs have no steps, and share one empty mapping."""
+    return MappingProxyType(items) if items else _EMPTY

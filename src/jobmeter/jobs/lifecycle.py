@@ -1,79 +1,129 @@
-"""A job's life: found, exported, continued or requeued, ended, dropped.
+"""Decides when a run of a job begins, continues and ends. Nothing here reads a file or waits.
 
-Nothing here reads a spool or waits. The tracker brings what it has learnt about one job id, and
-is told when to come back.
+The states of a run:
+
+    LIVE    Its cgroup has processes, or its scheduler's record keeps it live. A new run is not
+            exported until its run number is known, or its scheduler's `patience` has run out.
+    ENDING  Neither holds any more. The collectors at work take their last reading of it, for up
+            to two seconds. With no collector at work this state is skipped.
+    ENDED   The page shows it as ended. It goes back to LIVE, with its totals, if its cgroup
+            fills again, or if a new cgroup or record continues it, as between an allocation's
+            steps. A late record can still add facts, such as the exit code.
+    FINAL   None of that can happen any more, and the end is announced, once. A run is final at
+            the latest when its linger is over, when it must make room, or when the agent stops.
+
+A run is dropped `linger` after it left LIVE. A cgroup that never ran anything is dropped as it is.
+
+The sources of a run's facts, the most trusted first. Each fills only what those above leave open:
+
+    1. The record with which the scheduler closed the run.
+    2. The scheduler's present record, from its spool or our hook. Root has written it.
+    3. Whatever was known before, so that a fact neither vanishes nor is replaced from below.
+    4. The job's cgroup and its tasks, whose environments the job's owner controls.
+    5. What a collector learns from the job's processes, which the owner controls too.
 """
 
-import logging
 import math
-from collections.abc import Sequence
-from typing import Protocol
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import count
 
+from jobmeter.base.clock import Clock
 from jobmeter.base.health import Health
 from jobmeter.cgroup import readings
 from jobmeter.jobs.cgroups import MOST_JOBS, Cgroup, Cgroups
 from jobmeter.jobs.job import Job
-from jobmeter.jobs.table import Roster
-from jobmeter.model.facts import UNKNOWN
+from jobmeter.jobs.table import JobTable
+from jobmeter.model.facts import UNKNOWN, Facts
+from jobmeter.model.job import JobState, JobUpdate
 from jobmeter.schedulers.node_side import NodeSide, Record
 
-log = logging.getLogger(__name__)
-
-_NO_RECORD = Record(UNKNOWN, live_until=0)
+NO_RECORD = Record(UNKNOWN, live_until=0, is_last=True)
 _TIME_TO_TELL_RUNS_APART = 1.0
 _SOON = 0.05
 _TIME_TO_FILL = 60  # an empty cgroup is sampled for so long, in case a job is about to enter
 _WAIT_FOR_ROOM = 30
+_WAIT_FOR_CGROUP = 5
+_WAIT_FOR_LAST_READINGS = 2
 
 
-class Clock(Protocol):
-    def monotonic(self) -> float: ...
-    def time(self) -> float: ...
+@dataclass(frozen=True, slots=True)
+class Evidence:
+    """All that the node shows of one job id at one moment."""
+
+    scheduler: NodeSide
+    jobid: str
+    record: Record
+    spool_entries: Sequence[str]
+    cgroups: Sequence[Cgroup]
+    patience: float  # how long a new run may wait for its number
+    at_start: bool  # this is the agent's first look at the node
 
 
-class Life:
+class Lifecycle:
     def __init__(
-        self, roster: Roster, cgroups: Cgroups, linger: float, clock: Clock, health: Health
+        self,
+        table: JobTable,
+        cgroups: Cgroups,
+        working_collectors: Callable[[], frozenset[str]],
+        linger: float,
+        clock: Clock,
+        health: Health,
     ) -> None:
-        self._roster = roster
+        self._table = table
         self._cgroups = cgroups
+        self._working_collectors = working_collectors
         self._linger = linger
         self._clock = clock
         self._health = health
+        self._keys = count(1)
         self._come_back = math.inf
 
-    def review(
-        self,
-        scheduler: NodeSide,
-        jobid: str,
-        record: Record | None,
-        cgroups: Sequence[Cgroup],
-        patience: float,
-        at_start: bool,
-    ) -> float:
-        """Returns the monotonic time at which something is due even if nothing changes."""
-        record = record or _NO_RECORD
+    def review(self, seen: Evidence) -> float:
+        """Bring the id's runs up to date. Returns when to review it again if nothing changes."""
         self._come_back = math.inf
-        with self._roster.lock:
-            for job in self._roster.runs(scheduler.name, jobid):
-                self._update(job, record)
-            for cgroup in cgroups:
-                if not cgroup.job and self._shows_a_job(cgroup, record):
-                    self._admit(scheduler, jobid, record, cgroup, cgroup.at_start and at_start)
-            if self._keeps_live(record) and not self.has_live_run(scheduler, jobid):
-                self._admit(scheduler, jobid, record, None, at_start)
-            for job in self._roster.runs(scheduler.name, jobid):
-                self._settle(job, patience)
-            for cgroup in cgroups:
-                self._pace(cgroup)
+        for job in self._runs(seen):
+            self._update(job, seen.record)
+        for cgroup in seen.cgroups:
+            if not cgroup.job_key and self._shows_a_job(cgroup, seen.record):
+                self._admit(seen, cgroup)
+        if self._keeps_live(seen.record) and not any(job.live for job in self._runs(seen)):
+            self._admit(seen, None)
+        for job in self._runs(seen):
+            self._advance(job, seen)
+        for cgroup in seen.cgroups:
+            self._pace(cgroup)
         return self._come_back
 
-    def has_live_run(self, scheduler: NodeSide, jobid: str) -> bool:
-        with self._roster.lock:
-            return any(job.live for job in self._roster.runs(scheduler.name, jobid))
+    def apply(self, job: Job, update: JobUpdate) -> bool:
+        """Write a collector's update into its job. Returns whether the job needs a review."""
+        if job.state is JobState.FINAL:
+            return False
+        if update.samples is not None:
+            job.samples[update.collector] = update.samples
+            self._table.mark_changed(job, only_samples=True)
+        if update.source and update.source != job.source and not job.cgroup_path:
+            job.source = update.source
+            self._table.mark_changed(job)
+        has_new_facts = bool(update.facts and self.add_facts(job, update.facts))
+        if job.state is JobState.ENDING and update.last_reading_of == job.ended_at:
+            job.awaited_collectors -= {update.collector}
+            return has_new_facts or not job.awaited_collectors
+        return has_new_facts
+
+    def add_facts(self, job: Job, facts: Facts) -> bool:
+        """Fill only what is still unknown. Returns whether anything was."""
+        if (known := facts.overruled_by(job.facts)) == job.facts:
+            return False
+        job.facts = known
+        self._table.mark_changed(job)
+        return True
+
+    def _runs(self, seen: Evidence) -> list[Job]:
+        return self._table.runs(seen.scheduler.name, seen.jobid)
 
     def _due(self, moment: float) -> bool:
-        """Whether the moment has come. If not, the tracker is asked back for it."""
+        """Whether the moment has come. If not, the next review is asked for by then."""
         if self._clock.monotonic() >= moment:
             return True
         self._come_back = min(self._come_back, moment)
@@ -83,6 +133,7 @@ class Life:
         return not self._due(self._clock.monotonic() + record.live_until - self._clock.time())
 
     def _describes(self, record: Record, job: Job) -> bool:
+        """Whether the record is about this run, and not an earlier or later one of the same id."""
         run = record.facts.run
         if run is not None and job.recorded_run is not None:
             return _is_run_of(record, job)
@@ -91,28 +142,26 @@ class Life:
         # A new cgroup inherits neither a closed run nor one that an earlier cgroup has had.
         if record.ending and job.found_time is not None:
             return False
-        runs = self._roster.runs(job.scheduler, job.jobid)
+        runs = self._table.runs(job.scheduler, job.jobid)
         return not any(_is_run_of(record, other) and not other.live for other in runs)
 
     def _update(self, job: Job, record: Record) -> None:
+        """Take in the facts of the record and the cgroup, and end the run if it is not live."""
+        if job.state is JobState.FINAL:
+            return
         described = self._describes(record, job)
         if described:
-            job.facts = job.facts.updated(record.facts)
+            job.facts = job.facts.overruled_by(record.facts)
             job.recorded_run = record.facts.run or job.recorded_run
-        is_latest = job is self._roster.runs(job.scheduler, job.jobid)[-1]
-        if (
-            record.ending
-            and job.recorded_run
-            and (described or (is_latest and not record.facts.run))
-        ):
-            job.facts = job.facts.updated(record.ending)
+        is_latest = job is self._table.runs(job.scheduler, job.jobid)[-1]
+        closes_it = described or (is_latest and not record.facts.run)
+        if record.ending and job.recorded_run and closes_it:
+            job.facts = job.facts.overruled_by(record.ending)
             job.closed = True
-            if record.ending.cpu_time:
-                self._roster.announce(job)  # so that the count is in the meter before the end
         if not job.live:
             return
         if cgroup := job.cgroup:
-            job.facts = cgroup.facts.updated(job.facts)
+            job.facts = cgroup.facts.overruled_by(job.facts)
             job.steps.update(cgroup.steps)
             if cgroup.gone:
                 job.cgroup = None
@@ -123,81 +172,105 @@ class Life:
             self._end(job)
 
     def _shows_a_job(self, cgroup: Cgroup, record: Record) -> bool:
-        if cgroup.gone and cgroup.former_job:
+        """Whether a cgroup that belongs to no run is more than a leftover."""
+        if cgroup.gone and cgroup.former_job_key:
             return False
-        unused = not (cgroup.gone or cgroup.former_job)
+        unused = not (cgroup.gone or cgroup.former_job_key)
         return cgroup.has_run_something() or (unused and self._keeps_live(record))
 
-    def _admit(
-        self,
-        scheduler: NodeSide,
-        jobid: str,
-        record: Record,
-        cgroup: Cgroup | None,
-        at_start: bool,
-    ) -> None:
-        """Give a cgroup, or a record alone, to the run that it belongs to."""
-        runs = [job for job in self._roster.runs(scheduler.name, jobid) if not job.cgroup]
-        earlier = runs[-1] if runs else None
-        continues = earlier is not None and self._continues(scheduler, earlier, record, cgroup)
+    def _admit(self, seen: Evidence, cgroup: Cgroup | None) -> None:
+        """Give a cgroup, or a record alone, to the run that it continues, or else to a new one."""
+        earlier = next((job for job in reversed(self._runs(seen)) if not job.cgroup), None)
+        continues = earlier is not None and self._continues(earlier, seen, cgroup)
         if continues is None and cgroup and not cgroup.gone:  # noqa: SIM102
             if not self._due(cgroup.found_at + _TIME_TO_TELL_RUNS_APART):
                 self._due(self._clock.monotonic() + _SOON)
                 return
 
-        meter = cgroup.meter if cgroup else self._cgroups.new_meter()
         if earlier and continues:
-            job = earlier
-            if job.cgroup_path or not cgroup:
-                meter.absorb(job.meter, same_cgroup=not cgroup or cgroup.former_job is job)
-            job.meter = meter
-            self._roster.revive(job)
+            job = self._revive(earlier, cgroup)
         else:
             if earlier and earlier.live:
                 self._end(earlier)
-            if not self._roster.make_room():
-                self._health.error("limit", "jobs", f"more than {MOST_JOBS}; {jobid} is left out")
+            if not self._table.make_room():
+                cause = f"more than {MOST_JOBS}; {seen.jobid} is left out"
+                self._health.error("limit", "jobs", cause)
                 self._due(self._clock.monotonic() + _WAIT_FOR_ROOM)
                 return
-            found_time = None if at_start else self._clock.time()
-            job = Job(scheduler.name, jobid, meter, self._clock.monotonic(), found_time)
-            self._roster.add(job)
+            job = self._begin(seen, cgroup)
         if cgroup:
-            job.cgroup, job.cgroup_path, job.source, cgroup.job = cgroup, cgroup.path, "cgroup", job
-        self._update(job, record)
+            job.cgroup, job.cgroup_path, cgroup.job_key = cgroup, cgroup.path, job.key
+            job.source, job.lacks_cgroup = "cgroup", False
+        self._update(job, seen.record)
 
-    def _continues(
-        self, scheduler: NodeSide, earlier: Job, record: Record, cgroup: Cgroup | None
-    ) -> bool | None:
-        run = record.facts.run
+    def _continues(self, earlier: Job, seen: Evidence, cgroup: Cgroup | None) -> bool | None:
+        """Whether a new cgroup or record goes on with `earlier`. None if it is too soon to say."""
+        run = seen.record.facts.run
+        if earlier.state is JobState.FINAL:
+            return False
         if run and earlier.recorded_run and run != earlier.recorded_run:
             return False
-        if cgroup and cgroup.former_job is earlier:
+        if cgroup and cgroup.former_job_key == earlier.key:
             return True
         if earlier.closed:
             return False
         same_run = run is not None and run == earlier.recorded_run
         if (earlier.live and not earlier.cgroup_path) or (same_run and not cgroup):
             return True
-        later = (cgroup.facts if cgroup else UNKNOWN).updated(record.facts)
-        return scheduler.continues(earlier.facts, later, listed=earlier.live or same_run)
+        later = (cgroup.facts if cgroup else UNKNOWN).overruled_by(seen.record.facts)
+        return seen.scheduler.continues(earlier.facts, later, listed=earlier.live or same_run)
+
+    def _begin(self, seen: Evidence, cgroup: Cgroup | None) -> Job:
+        meter = cgroup.meter if cgroup else self._cgroups.new_meter()
+        was_there = seen.at_start and (not cgroup or cgroup.at_start)
+        found = self._clock.monotonic(), None if was_there else self._clock.time()
+        job = Job(next(self._keys), seen.scheduler.name, seen.jobid, meter, *found)
+        self._table.add(job)
+        return job
+
+    def _revive(self, job: Job, cgroup: Cgroup | None) -> Job:
+        meter = cgroup.meter if cgroup else self._cgroups.new_meter()
+        if job.cgroup_path or not cgroup:
+            meter.absorb(job.meter, same_cgroup=not cgroup or cgroup.former_job_key == job.key)
+        job.meter, job.ended_at, job.end_time = meter, None, None
+        self._table.set_state(job, JobState.LIVE)
+        return job
 
     def _end(self, job: Job) -> None:
         job.meter.finish()
-        job.ended_at, job.end_time = self._clock.monotonic(), self._clock.time()
         if job.cgroup:
             self._cgroups.release(job.cgroup)
             job.cgroup = None
         if not (job.exported or job.facts.run or job.meter.get(readings.CPU_USAGE)):
-            self._roster.drop(job)  # a cgroup made for a job that never started
+            self._table.drop(job)  # a cgroup made for a job that never started
             return
-        self._roster.retire(job)
-        log.info("job ended", extra={"fields": _summary(job)})
+        job.ended_at, job.end_time = self._clock.monotonic(), self._clock.time()
+        job.awaited_collectors = self._working_collectors()
+        self._table.set_state(job, JobState.ENDING)
 
-    def _settle(self, job: Job, patience: float) -> None:
-        if job.ended_at is not None and self._due(job.ended_at + self._linger):
-            self._roster.drop(job)
+    def _advance(self, job: Job, seen: Evidence) -> None:
+        """Do what follows from the passing of time, and mark the run for publication."""
+        if not self._table.get(job.key):
+            return  # it has made way for a twin
+        self._forget_old_steps(job)
+        if job.live:
+            job.spool_entries = seen.spool_entries
+            self._check_for_cgroup(job, seen.scheduler)
+        if not job.exported and self._has_waited_for_run_number(job, seen.patience):
+            self._table.export(job)
+        self._table.mark_changed(job)
+        if job.ended_at is None:
             return
+        if job.state is JobState.ENDING:
+            if job.awaited_collectors and not self._due(job.ended_at + _WAIT_FOR_LAST_READINGS):
+                return
+            self._table.set_state(job, JobState.ENDED)
+        if self._due(job.ended_at + self._linger):
+            self._table.drop(job)
+        elif not self._may_still_change(job, seen):
+            self._table.set_state(job, JobState.FINAL)
+
+    def _forget_old_steps(self, job: Job) -> None:
         for name, step in list(job.steps.items()):
             if step.gone_at is not None or not job.live:
                 step.meter.finish()
@@ -205,19 +278,44 @@ class Life:
                 del job.steps[name]
                 if job.cgroup:
                     job.cgroup.steps.pop(name, None)
-        may_wait = job.live and job.found_time is not None and job.facts.run is None
-        waits_since = job.found_at
-        if (cgroup := job.cgroup) and not (cgroup.former_job or cgroup.at_start):
-            waits_since = cgroup.found_at  # it may have waited to be identified already
-        if not job.exported and (not may_wait or self._due(waits_since + patience)):
-            self._roster.export(job)
-        self._roster.announce(job)
+
+    def _check_for_cgroup(self, job: Job, scheduler: NodeSide) -> None:
+        """Hand a run to process mode if it will have no cgroup, or if its cgroup is overdue."""
+        if job.cgroup_path:
+            return
+        if not scheduler.expects_cgroup(job.facts):
+            job.lacks_cgroup, job.source = True, "processes"
+        elif scheduler.may_have_processes(job.facts) and not job.lacks_cgroup:
+            # What the spool has listed since before the agent's start has had its time.
+            wait = _WAIT_FOR_CGROUP if job.found_time else 0
+            job.cgroup_due_at = job.cgroup_due_at or self._clock.monotonic() + wait
+            job.lacks_cgroup = self._due(job.cgroup_due_at)
+
+    def _has_waited_for_run_number(self, job: Job, patience: float) -> bool:
+        if not job.live or job.found_time is None or job.facts.run is not None:
+            return True
+        since = job.found_at
+        if (cgroup := job.cgroup) and not (cgroup.former_job_key or cgroup.at_start):
+            since = cgroup.found_at  # it may have waited to be identified already
+        return self._due(since + patience)
+
+    def _may_still_change(self, job: Job, seen: Evidence) -> bool:
+        """Whether `_update` could add to an ended run, or `_continues` take it up again."""
+        leftovers = (cgroup for cgroup in seen.cgroups if not (cgroup.gone or cgroup.job_key))
+        if any(cgroup.former_job_key == job.key for cgroup in leftovers):
+            return True
+        if job is not self._runs(seen)[-1]:
+            return False
+        if job.closed:
+            return not seen.record.is_last
+        # A record that went with no closing can come back, as when a spool is remounted.
+        return bool(job.recorded_run) or seen.scheduler.may_continue(job.facts)
 
     def _pace(self, cgroup: Cgroup) -> None:
         if cgroup.gone:
             return
-        unused = not (cgroup.at_start or cgroup.former_job)
-        awake = cgroup.job or (unused and not self._due(cgroup.found_at + _TIME_TO_FILL))
+        unused = not (cgroup.at_start or cgroup.former_job_key)
+        awake = cgroup.job_key or (unused and not self._due(cgroup.found_at + _TIME_TO_FILL))
         self._cgroups.set_dormant(cgroup, not awake)
 
 
@@ -226,21 +324,3 @@ def _is_run_of(record: Record, job: Job) -> bool:
     start = record.facts.start_time
     began_again = job.closed and not record.ending and start not in (None, job.facts.start_time)
     return record.facts.run == job.recorded_run and not began_again
-
-
-def _summary(job: Job) -> dict[str, object]:
-    cpu = job.meter.get(readings.CPU_USAGE)
-    peaks = [job.meter.get(readings.MEMORY_PEAK), job.meter.get(readings.MEMORY_SEEN_PEAK)]
-    start, end = job.start_time, job.end_time
-    summary = {
-        "jobid": job.jobid,
-        "run": job.run if job.exported else job.facts.run,
-        "user": job.user,
-        "seconds": round(end - start, 1) if start and end else None,
-        "cpu_seconds": None if cpu is None else round(cpu / 1e9, 3),
-        "memory_peak_bytes": max((peak for peak in peaks if peak is not None), default=None),
-        "memory_resident_peak_bytes": job.meter.get(readings.RESIDENT_PEAK),
-        "oom_kills": job.meter.get(readings.OOM_KILLS),
-        "exit_code": job.facts.exit_code,
-    }
-    return {name: value for name, value in summary.items() if value is not None}

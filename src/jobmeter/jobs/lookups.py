@@ -1,63 +1,68 @@
-"""Puts questions to one scheduler, each with a deadline, and keeps its cgroups by job id."""
+"""Asks one scheduler about its cgroups and its spool, each question under a deadline."""
 
 import math
 from collections.abc import Callable, Hashable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeVar
 
+from jobmeter.base.clock import Backoff, Clock
 from jobmeter.base.deadline import DeadlineRunner
 from jobmeter.base.health import Health
 from jobmeter.jobs.cgroups import Cgroup, Cgroups
-from jobmeter.jobs.lifecycle import Clock, Life
+from jobmeter.jobs.lifecycle import NO_RECORD, Evidence, Lifecycle
 from jobmeter.jobs.spools import Spools
+from jobmeter.jobs.table import JobTable
 from jobmeter.jobs.users import Users
 from jobmeter.model.facts import UNKNOWN, Facts
 from jobmeter.schedulers.node_side import NodeSide, Record, Sighting
 
 T = TypeVar("T")
 
-_FIRST_RETRY = 0.01
-_FIRST_RETRY_OF_OLD_JOBS = 30
 _RETRY_AFTER_FAILURE = 1.0
-_GRID = 4
-_LONGEST_BETWEEN_LOOKS = 30
 _YOUTH = 60
 _TIME_TO_START_A_TASK = 10
+# A cgroup that was there before the agent is not being set up, so there is no hurry.
+_IDENTIFY = {False: Backoff(0.01), True: Backoff(30)}
+_INSPECT = {False: Backoff(0.01, 30), True: Backoff(30, 30)}
+_REREAD = Backoff(0.01, _YOUTH)
 
 
-class Desk:
-    def __init__(
-        self,
-        scheduler: NodeSide,
-        spools: Spools,
-        cgroups: Cgroups,
-        life: Life,
-        users: Users,
-        errands: DeadlineRunner,
-        timeout: float,
-        clock: Clock,
-        health: Health,
-    ) -> None:
+@dataclass(frozen=True)
+class TrackerParts:
+    """What the lookups of all schedulers share."""
+
+    cgroups: Cgroups
+    table: JobTable
+    lifecycle: Lifecycle
+    users: Users
+    calls: DeadlineRunner
+    clock: Clock
+    health: Health
+
+
+class Lookups:
+    """Keeps the scheduler's cgroups by job id, and knows which ids are due for a review."""
+
+    def __init__(self, scheduler: NodeSide, spools: Spools, parts: TrackerParts) -> None:
         self.scheduler = scheduler
         self.spools = spools
-        self._cgroups = cgroups
-        self._life = life
-        self._users = users
-        self._errands = errands
-        self._timeout = timeout
-        self._clock = clock
-        self._health = health
+        self._cgroups = parts.cgroups
+        self._table = parts.table
+        self._lifecycle = parts.lifecycle
+        self._users = parts.users
+        self._calls = parts.calls
+        self._clock = parts.clock
+        self._health = parts.health
         self._unidentified: dict[Cgroup, None] = {}
         self._half_known: dict[Cgroup, object] = {}  # each with its outline when last inspected
         self._by_jobid: dict[str, list[Cgroup]] = {}
         self._due: dict[str, float] = {}
         self._incomplete_since: dict[str, float] = {}
         self._list_at = 0.0
-        self._hangs = False
 
     def touch(self, cgroup: Cgroup) -> None:
-        """The cgroup is new, has changed or has gone."""
+        """Look at a cgroup again, since it is new, has changed or has gone."""
         if cgroup.ask_at != math.inf:
             cgroup.ask_at = 0
         self._half_known.pop(cgroup, None)
@@ -66,12 +71,16 @@ class Desk:
         else:
             self._due[cgroup.jobid] = 0
 
+    def review_soon(self, jobid: str) -> None:
+        self._due[jobid] = 0
+
     def next_due(self) -> float:
         asked_again = (*self._unidentified, *self._half_known)
         waits = [*self._due.values(), *(cgroup.ask_at for cgroup in asked_again)]
         return min(waits + [self._list_at] * self.spools.needs_listing, default=math.inf)
 
     def work(self, at_start: bool) -> None:
+        """Ask all that is due, and review the jobs concerned."""
         now = self._clock.monotonic()
         if self.spools.needs_listing and now >= self._list_at:
             self._list_spools()
@@ -85,28 +94,21 @@ class Desk:
         for cgroup in [cgroup for cgroup in self._half_known if cgroup.ask_at <= now]:
             self._look_again(cgroup)
         for jobid in [jobid for jobid, due in self._due.items() if due <= now]:
-            # Should the review fail, it is tried again.
-            self._due[jobid] = now + _RETRY_AFTER_FAILURE
-            if (due := self._review(jobid, at_start)) == math.inf:
+            try:
+                due = self._review(jobid, at_start)
+            except Exception as error:  # one job must not hold up the others
+                self._health.internal_error("reviewing a job", error)
+                due = now + _RETRY_AFTER_FAILURE
+            if due == math.inf:
                 del self._due[jobid]
             else:
                 self._due[jobid] = due
-        if self._hangs or self.spools.healthy is not None:
-            self._health.report(self.scheduler.name, not self._hangs and bool(self.spools.healthy))
+        hangs = self._calls.hangs(self.scheduler.name, "spool")
+        if hangs or self.spools.healthy is not None:
+            self._health.report(self.scheduler.name, not hangs and bool(self.spools.healthy))
 
     def _ask(self, topic: Hashable, subject: str, call: Callable[[], T]) -> T | None:
-        """None if the call failed, which is counted."""
-        try:
-            answer = self._errands.run((self.scheduler.name, topic), call, self._timeout)
-        except FileNotFoundError:
-            return None  # it went while it was being read
-        except Exception as error:
-            self._hangs |= topic == "spool" and isinstance(error, TimeoutError)
-            cause = error if isinstance(error, OSError) else repr(error)
-            self._health.error(self.scheduler.name, subject, cause)
-            return None
-        self._hangs &= topic != "spool"
-        return answer
+        return self._calls.attempt(self.scheduler.name, topic, subject, call)
 
     def _list_spools(self) -> None:
         listing = self._ask("spool", "spool", self.spools.list_all)
@@ -115,12 +117,6 @@ class Desk:
             self._list_at = self._clock.monotonic() + _RETRY_AFTER_FAILURE
         else:
             self.spools.adopt(listing)
-
-    def _retry_time(self, since: float, at_start: bool = False) -> float:
-        """Twice as late each time. Long waits end on a grid, so that many share one wake-up."""
-        now = self._clock.monotonic()
-        wait = max(now - since, _FIRST_RETRY_OF_OLD_JOBS if at_start else _FIRST_RETRY)
-        return now + wait - ((now + wait) % _GRID if wait > 2 * _GRID else 0)
 
     def _sighting(self, cgroup: Cgroup) -> Sighting:
         is_old = (
@@ -141,12 +137,14 @@ class Desk:
             self._by_jobid.setdefault(cgroup.jobid, []).append(cgroup)
             self.touch(cgroup)
             return
-        cgroup.ask_at = self._retry_time(cgroup.found_at, cgroup.at_start)
+        cgroup.ask_at = _IDENTIFY[cgroup.at_start].next_try(
+            cgroup.found_at, self._clock.monotonic()
+        )
         if sighting.is_young:
             cgroup.ask_at = min(cgroup.ask_at, cgroup.found_at + _YOUTH)
         else:
             self._cgroups.set_dormant(cgroup, True)
-            self._health.error("unidentified", cgroup.path, "lies among jobs, but names none")
+            self._health.error("unidentified", cgroup.path, "cannot determine its job id")
 
     def _review(self, jobid: str, at_start: bool) -> float:
         record, due = self._read_record(jobid)
@@ -158,18 +156,32 @@ class Desk:
                 self._inspect(cgroup, jobid, record.facts if record else UNKNOWN)
             cgroup.facts, wait = self._users.complete(cgroup.facts)
             due = min(due, self._clock.monotonic() + wait)
+        due = min(due, self._name_users(jobid))
         patience = self.scheduler.patience if self.spools.readable else 0
-        due = min(
-            due, self._life.review(self.scheduler, jobid, record, cgroups, patience, at_start)
+        entries = self.spools.entries(jobid)
+        seen = Evidence(
+            self.scheduler, jobid, record or NO_RECORD, entries, cgroups, patience, at_start
         )
+        due = min(due, self._lifecycle.review(seen))
+        self._table.publish()
         if present := [cgroup for cgroup in cgroups if not cgroup.gone]:
             self._by_jobid[jobid] = present
         else:
             self._by_jobid.pop(jobid, None)
         return due
 
+    def _name_users(self, jobid: str) -> float:
+        """Name the owners that only process mode has told. Returns when to try again."""
+        wait = math.inf
+        for job in self._table.runs(self.scheduler.name, jobid):
+            if job.live and job.lacks_cgroup and job.facts.user is None:
+                facts, own_wait = self._users.complete(job.facts)
+                self._lifecycle.add_facts(job, facts)
+                wait = min(wait, own_wait)
+        return self._clock.monotonic() + wait
+
     def _read_record(self, jobid: str) -> tuple[Record | None, float]:
-        """Also says when to read it again, failing a notice."""
+        """The job's record, and when to read it again if no inotify event comes."""
         now = self._clock.monotonic()
         incomplete_since = self._incomplete_since.pop(jobid, now)
         if not (files := self.spools.files(jobid)):
@@ -178,8 +190,8 @@ class Desk:
         if answer is None:
             # A spool that does not answer ends no job, and starts none.
             self._incomplete_since[jobid] = incomplete_since
-            known = self._life.has_live_run(self.scheduler, jobid)
-            retry = min(self._retry_time(incomplete_since), now + _YOUTH)
+            known = any(job.live for job in self._table.runs(self.scheduler.name, jobid))
+            retry = _REREAD.next_try(incomplete_since, self._clock.monotonic())
             return Record(UNKNOWN) if known else None, retry
         record, stamps = answer
         self.spools.note_stamps(jobid, stamps)
@@ -188,13 +200,14 @@ class Desk:
         facts, wait = self._users.complete(record.facts)
         if not record.complete:
             self._incomplete_since[jobid] = incomplete_since
-            wait = min(wait, self._retry_time(incomplete_since) - now)
+            wait = min(wait, _REREAD.next_try(incomplete_since, now) - now)
         return replace(record, facts=facts), now + wait
 
     def _inspect(self, cgroup: Cgroup, jobid: str, recorded: Facts) -> None:
+        """Add to the cgroup's facts what its directories and processes tell."""
         if cgroup.ask_at > self._clock.monotonic():
             return
-        known = cgroup.facts.updated(recorded)
+        known = cgroup.facts.overruled_by(recorded)
         call = partial(
             self.scheduler.inspect, self._sighting(cgroup), self.spools.files(jobid), known
         )
@@ -208,7 +221,7 @@ class Desk:
         facts, complete = answer or (UNKNOWN, False)
         if facts.uid is not None and facts.uid == known.uid:
             facts = replace(facts, user=known.user)
-        cgroup.facts = facts.updated(cgroup.facts)
+        cgroup.facts = facts.overruled_by(cgroup.facts)
         cgroup.ask_at = math.inf if complete else self._next_look(cgroup)
         self._half_known.pop(cgroup, None)
         if not complete:
@@ -222,5 +235,4 @@ class Desk:
             self.touch(cgroup)
 
     def _next_look(self, cgroup: Cgroup) -> float:
-        since = max(cgroup.found_at, self._clock.monotonic() - _LONGEST_BETWEEN_LOOKS)
-        return self._retry_time(since, cgroup.at_start)
+        return _INSPECT[cgroup.at_start].next_try(cgroup.found_at, self._clock.monotonic())

@@ -1,9 +1,10 @@
-"""Which entries of a scheduler's spools belong to which job, kept current by notices."""
+"""Which entries of a scheduler's spools belong to which job, kept current by inotify."""
 
 import os
 from collections.abc import Collection
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from jobmeter.base.health import Health
 from jobmeter.cgroup.inotify import Inotify
@@ -11,7 +12,14 @@ from jobmeter.schedulers.node_side import NodeSide, Record
 
 # What tells that an entry has changed, or None until it has been looked at.
 _Stamp = int | None
-Listing = dict[str, dict[str, _Stamp]]
+_Entries = dict[str, dict[str, _Stamp]]  # by job id, and then by path
+
+
+class SpoolListing(NamedTuple):
+    entries: _Entries
+    readable: set[Path]
+    with_job_directories: set[Path]
+    healthy: bool | None  # None where no spool is, or is expected
 
 
 def _stamp(status: os.stat_result) -> int:
@@ -19,17 +27,19 @@ def _stamp(status: os.stat_result) -> int:
 
 
 class Spools:
-    """`list_all` and `read` touch the disk and can hang. They change nothing that others use."""
+    """`list_all` and `read` touch the disk and can hang. They may run on another thread, and
+    return what they find for `adopt` and `note_stamps`.
+    """
 
-    def __init__(self, scheduler: NodeSide, notices: Inotify, health: Health) -> None:
+    def __init__(self, scheduler: NodeSide, inotify: Inotify, health: Health) -> None:
         self._scheduler = scheduler
-        self._notices = notices
+        self._inotify = inotify
         self._health = health
-        self._entries: Listing = {}
+        self._entries: _Entries = {}
         self._touched: set[str] = set()
         self._was_readable: set[Path] = set()
         self._with_job_directories: set[Path] = set()
-        self._problems: bool | None = None
+        self.healthy: bool | None = None
         self.readable = False
         self.needs_listing = True
 
@@ -37,50 +47,54 @@ class Spools:
     def listed(self) -> Collection[str]:
         return self._entries.keys()
 
-    @property
-    def healthy(self) -> bool | None:
-        """None where no spool is, or is expected."""
-        return None if self._problems is None else not self._problems
+    def entries(self, jobid: str) -> tuple[str, ...]:
+        return tuple(sorted(self._entries.get(jobid, ())))
 
     def files(self, jobid: str) -> list[Path]:
-        return [Path(path) for path in sorted(self._entries.get(jobid, ()))]
+        return list(map(Path, self.entries(jobid)))
 
     def take_touched(self) -> set[str]:
         touched, self._touched = self._touched, set()
         return touched
 
-    def list_all(self) -> Listing:
-        listing: Listing = {}
-        readable, problems = False, None
-        for spool in self._scheduler.spools():
+    def list_all(self) -> SpoolListing:
+        entries: _Entries = {}
+        readable, has_problems = set[Path](), False
+        spools = self._scheduler.spools()
+        for spool in spools:
             directory = spool.directory
-            if spool.has_job_directories:
-                self._with_job_directories.add(directory)
             self._watch(directory)
             try:
-                self._list(directory, listing)
+                self._list(directory, entries)
             except OSError as error:
                 missing = isinstance(error, (FileNotFoundError, NotADirectoryError))
                 if spool.expected or not missing or directory in self._was_readable:
                     self._health.error(self._scheduler.name, directory, error.strerror)
-                    problems = True
+                    has_problems = True
             else:
-                self._was_readable.add(directory)
-                readable, problems = True, bool(problems)
-        self.readable, self._problems = readable, problems
-        return listing
+                readable.add(directory)
+        nested = {spool.directory for spool in spools if spool.has_job_directories}
+        healthy = not has_problems if readable or has_problems else None
+        return SpoolListing(entries, readable, nested, healthy)
 
-    def adopt(self, listing: Listing) -> None:
-        jobids = listing.keys() | self._entries.keys()
-        self._touched.update(j for j in jobids if listing.get(j) != self._entries.get(j))
-        self._entries = listing
+    def adopt(self, listing: SpoolListing) -> None:
+        entries = listing.entries
+        jobids = entries.keys() | self._entries.keys()
+        self._touched.update(j for j in jobids if entries.get(j) != self._entries.get(j))
+        self._entries, self.readable, self.healthy = (
+            entries,
+            bool(listing.readable),
+            listing.healthy,
+        )
+        self._was_readable |= listing.readable
+        self._with_job_directories |= listing.with_job_directories
 
     def read(self, jobid: str, files: list[Path]) -> tuple[Record | None, dict[str, _Stamp]]:
         """The record, and the stamps of those of `files` that exist."""
         stamps: dict[str, _Stamp] = {}
         for file in files:
             if self._with_job_directories and file.parent in self._with_job_directories:
-                self._notices.watch(file, (self, jobid), lambda *_: self._touched.add(jobid))
+                self._inotify.watch(file, (self, jobid), lambda *_: self._touched.add(jobid))
             try:
                 stamps[str(file)] = _stamp(os.lstat(file))
             except (FileNotFoundError, NotADirectoryError):
@@ -94,7 +108,7 @@ class Spools:
         else:
             self._entries.pop(jobid, None)
 
-    def _list(self, directory: Path, listing: Listing) -> None:
+    def _list(self, directory: Path, listing: _Entries) -> None:
         with os.scandir(directory) as entries:
             for entry in entries:
                 for jobid in self._scheduler.jobs_of(directory, entry.name):
@@ -108,10 +122,10 @@ class Spools:
         # A spool that is not there yet is awaited in the nearest directory that is.
         while (awaited := self._first_missing(directory)) is not None:
             listener = partial(self._on_parent, awaited.name)
-            self._notices.watch(awaited.parent, (self, awaited), listener)
+            self._inotify.watch(awaited.parent, (self, awaited), listener)
             if not os.path.isdir(awaited):
                 return
-        self._notices.watch(directory, self, partial(self._on_entry, directory), writes=True)
+        self._inotify.watch(directory, self, partial(self._on_entry, directory), writes=True)
 
     def _first_missing(self, directory: Path) -> Path | None:
         chain = reversed([directory, *directory.parents])

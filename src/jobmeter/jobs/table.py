@@ -1,39 +1,42 @@
-"""The jobs of the node, live and lingering, and which of them a page shows."""
+"""The node's jobs, live and lingering, and which of them a page shows."""
 
-import threading
-from collections.abc import Iterator
+from collections.abc import Sequence
 
 from jobmeter.base.health import Health
 from jobmeter.jobs.cgroups import MOST_JOBS
-from jobmeter.jobs.job import Job, JobObserver
+from jobmeter.jobs.job import Job
+from jobmeter.jobs.published import JobObserver, PublishedJobs
+from jobmeter.model.job import JobKey, JobState, MeteredJob
 
 
-class Roster:
-    """Every use needs `lock`. A page is rendered under it too, and so is one snapshot."""
+class JobTable:
+    """For the tracker's thread alone. Others learn of its changes at each `publish`."""
 
-    def __init__(self, health: Health) -> None:
-        self.lock = threading.RLock()
-        self.observers: list[JobObserver] = []
+    def __init__(
+        self, published: PublishedJobs, observers: Sequence[JobObserver], health: Health
+    ) -> None:
+        self._published = published
+        self._observers = observers
         self._health = health
-        self._jobs: dict[Job, None] = {}
-        self._ended: dict[Job, None] = {}
+        self._jobs: dict[JobKey, Job] = {}
+        self._ended: dict[Job, None] = {}  # the oldest first
         self._by_id: dict[str, tuple[Job, ...]] = {}
+        # Since the last `publish`:
+        self._changed: dict[Job, None] = {}
+        self._finished: list[Job] = []
+        self._dropped: list[JobKey] = []
 
-    def __iter__(self) -> Iterator[Job]:
-        return iter(self._jobs)
-
-    def __contains__(self, job: Job) -> bool:
-        return job in self._jobs
+    def get(self, key: JobKey) -> Job | None:
+        return self._jobs.get(key)
 
     def runs(self, scheduler: str, jobid: str) -> list[Job]:
         """The oldest first."""
         return [job for job in self._by_id.get(jobid, ()) if job.scheduler == scheduler]
 
-    def announce(self, job: Job) -> None:
-        """Tell the observers. Whoever changes a job calls this, under `lock`."""
-        if job in self._jobs:
-            for observer in self.observers:
-                observer.job_changed(job)
+    def mark_changed(self, job: Job, only_samples: bool = False) -> None:
+        if job.key in self._jobs:
+            job.revision += not only_samples
+            self._changed[job] = None
 
     def make_room(self) -> bool:
         while len(self._jobs) >= MOST_JOBS and self._ended:
@@ -41,10 +44,11 @@ class Roster:
         return len(self._jobs) < MOST_JOBS
 
     def add(self, job: Job) -> None:
-        self._jobs[job] = None
+        self._jobs[job.key] = job
         self._by_id[job.jobid] = (*self._by_id.get(job.jobid, ()), job)
 
     def export(self, job: Job) -> None:
+        """Fix the job's labels. It takes the place of an ended job that has the same."""
         job.exported, job.run = True, job.facts.run
         for twin in self._twins(job):
             if twin.live and twin is not job:
@@ -53,24 +57,56 @@ class Roster:
                 self.drop(twin)
         self._choose_among_twins(job)
 
-    def retire(self, job: Job) -> None:
-        self._ended[job] = None
+    def set_state(self, job: Job, state: JobState) -> None:
+        """A final job stays so."""
+        if job.state is JobState.FINAL:
+            return
+        job.state = state
+        if job.live:
+            self._ended.pop(job, None)
+        else:
+            self._ended[job] = None
+        if state is JobState.FINAL:
+            self._finished.append(job)
+        self.mark_changed(job)
         self._choose_among_twins(job)
 
-    def revive(self, job: Job) -> None:
-        job.ended_at = job.end_time = None
-        self._ended.pop(job, None)
-        self._choose_among_twins(job)
+    def finish_ended(self) -> None:
+        for job in list(self._ended):
+            self.set_state(job, JobState.FINAL)
 
     def drop(self, job: Job) -> None:
-        del self._jobs[job]
+        """A run that has ended is final from here on, if it was not before."""
+        if not job.live:
+            self.set_state(job, JobState.FINAL)
+        del self._jobs[job.key]
         self._ended.pop(job, None)
+        self._changed.pop(job, None)
+        self._dropped.append(job.key)
         if others := tuple(other for other in self._by_id.pop(job.jobid) if other is not job):
             self._by_id[job.jobid] = others
-        job.shown = False
-        for observer in self.observers:
-            observer.job_dropped(job)
         self._choose_among_twins(job)
+
+    def publish(self) -> None:
+        """Hand all changes over at once, so that no page shows a part of them."""
+        if not (self._changed or self._dropped):
+            return
+        changed, finished = ([*map(self._freeze, jobs)] for jobs in (self._changed, self._finished))
+        dropped = self._dropped
+        self._changed, self._finished, self._dropped = {}, [], []
+        self._published.update(changed, dropped)
+        for observer in self._observers:
+            try:
+                observer.jobs_changed(changed, dropped)
+                for job in finished:
+                    observer.run_finished(job)
+            except Exception as error:  # the others must still hear of it
+                self._health.internal_error("publishing jobs", error)
+        self._published.note_endings(changed, dropped)
+
+    def _freeze(self, job: Job) -> MeteredJob:
+        runs = self.runs(job.scheduler, job.jobid)
+        return job.freeze(has_later_run=any(run.shown and run.key > job.key for run in runs))
 
     def _twins(self, job: Job) -> list[Job]:
         """The exported jobs whose series have this one's labels."""
@@ -83,5 +119,4 @@ class Roster:
         for twin in twins:
             if twin.shown != (twin is chosen):
                 twin.shown = twin is chosen
-                if twin is not job:
-                    self.announce(twin)
+                self.mark_changed(twin)

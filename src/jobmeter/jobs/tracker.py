@@ -1,42 +1,46 @@
-"""Keeps the roster in step with the node: notices first, and a periodic rescan behind them."""
+"""The thread that follows the node's jobs: by inotify, and by a periodic rescan behind that."""
 
-import logging
+import math
 import os
 import select
 import threading
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from queue import SimpleQueue
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from jobmeter._native.sampler import Sampler
+from jobmeter.base.clock import Clock
 from jobmeter.base.deadline import DeadlineRunner
 from jobmeter.cgroup.discovery import Discovery, Inodes
 from jobmeter.cgroup.hierarchies import Hierarchy
 from jobmeter.cgroup.inotify import Inotify
 from jobmeter.jobs.cgroups import Cgroup, Cgroups
-from jobmeter.jobs.lifecycle import Clock, Life
-from jobmeter.jobs.lookups import Desk
+from jobmeter.jobs.disruptions import Disruptions
+from jobmeter.jobs.inbox import Inbox
+from jobmeter.jobs.lifecycle import Lifecycle
+from jobmeter.jobs.lookups import Lookups, TrackerParts
 from jobmeter.jobs.spools import Spools
-from jobmeter.jobs.table import Roster
-from jobmeter.jobs.upsets import Upsets
+from jobmeter.jobs.table import JobTable
 from jobmeter.jobs.users import Users
+from jobmeter.model.job import JobUpdate
 from jobmeter.model.node import Node
 from jobmeter.schedulers.node_side import NodeSide
 
-log = logging.getLogger(__name__)
-
 _RESCAN = 60
-_RESCAN_WITHOUT_NOTICES = 2
+_RESCAN_WITHOUT_INOTIFY = 2
 _PAUSE_AFTER_FAILURE = 1
-_SPOOL_TIMEOUT, _NSS_TIMEOUT, _ONE_SHOT_TIMEOUT = 1.0, 0.1, 30.0
+_SPOOL_TIMEOUT = 1.0
+_WAIT_TO_STOP = 2
 
 
 @dataclass(frozen=True)
 class Tracking:
     linger: float = 120
     steps: bool = False
-    once: bool = False  # one look, which waits for every answer
+    once: bool = False  # the command takes one look at the node
     pinned: Mapping[str, Mapping[int, str]] = field(default_factory=dict)
+    timeout: float | None = None  # in place of each spool's and collector's own
+    nss_timeout: float = 0.1
 
 
 class Tracker:
@@ -46,173 +50,202 @@ class Tracker:
         hierarchies: Sequence[Hierarchy],
         schedulers: Sequence[NodeSide],
         sampler: Sampler,
-        roster: Roster,
+        table: JobTable,
+        inbox: Inbox,
+        working_collectors: Callable[[], frozenset[str]],
         tracking: Tracking,
         clock: Clock,
     ) -> None:
         self._health = health = node.health
         self._sampler = sampler
+        self._table = table
+        self._inbox = inbox
         self._tracking = tracking
         self._clock = clock
-        self._notices = Inotify(health, enabled=not tracking.once)
+        self._inotify = Inotify(health, enabled=not tracking.once)
         self._discovery = Discovery(
-            hierarchies, self._is_wanted, self._leads_on, self._notices, health, tracking.pinned
+            hierarchies, self._is_wanted, self._leads_on, self._inotify, health, tracking.pinned
         )
-        self._errands = DeadlineRunner()
-        self.cgroups = Cgroups(sampler, self._discovery, health)
-        life = Life(roster, self.cgroups, tracking.linger, clock, health)
-        users = Users(node, self._errands, _ONE_SHOT_TIMEOUT if tracking.once else _NSS_TIMEOUT)
-        timeout = _ONE_SHOT_TIMEOUT if tracking.once else _SPOOL_TIMEOUT
-        self.desks = [
-            Desk(
-                scheduler,
-                Spools(scheduler, self._notices, health),
-                self.cgroups,
-                life,
-                users,
-                self._errands,
-                timeout,
-                clock,
-                health,
-            )
+        self._calls = DeadlineRunner(health, tracking.timeout or _SPOOL_TIMEOUT)
+        self._cgroups = cgroups = Cgroups(sampler, self._discovery, health)
+        self._users = Users(node, self._calls, tracking.nss_timeout, clock)
+        self._lifecycle = Lifecycle(
+            table, cgroups, working_collectors, tracking.linger, clock, health
+        )
+        parts = TrackerParts(
+            cgroups, table, self._lifecycle, self._users, self._calls, clock, health
+        )
+        self._lookups = {
+            scheduler.name: Lookups(scheduler, Spools(scheduler, self._inotify, health), parts)
             for scheduler in schedulers
-        ]
-        self._upsets = Upsets(sampler, clock, health)
+        }
+        self._disruptions = Disruptions(sampler, clock, health)
         self._at_start = True
         self._rescan_at = 0.0
-        self._wake = os.eventfd(0, os.EFD_NONBLOCK | os.EFD_CLOEXEC)
-        self._waiting: SimpleQueue[threading.Event] = SimpleQueue()
+        self._behind_since: float | None = None
+        self._fails = False
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, name="tracker", daemon=True)
         health.declare("cgroup", "clash", "inotify", "limit", "nss", "unidentified")
 
     @property
-    def is_one_look(self) -> bool:
-        return self._tracking.once
+    def stalled_for(self) -> float:
+        """For how long the thread has got nothing done: it hangs, keeps failing or has died."""
+        if self._thread.ident and not self._thread.is_alive():
+            return math.inf
+        if (since := self._behind_since) is None:
+            return 0
+        # A step that waits out one deadline after another is slow, but not stuck.
+        return time.monotonic() - (since if self._fails else max(since, self._calls.returned_at))
+
+    def claimed_cgroups(self) -> dict[str, str | None]:
+        """Each cgroup's scheduler, by its path. Only while the thread does not run."""
+        claimants = {path: self._claimant(path) for path in self._cgroups.by_path}
+        return {path: each.scheduler.name if each else None for path, each in claimants.items()}
 
     def step(self) -> None:
-        """Do all that is due."""
-        self._upsets.count()
-        if not self._notices.deliver() or self._clock.monotonic() >= self._rescan_at:
+        """Do all that is due. Only the thread calls this, once it runs."""
+        self._apply(self._inbox.take_updates())
+        self._disruptions.count()
+        if not self._inotify.deliver() or self._clock.monotonic() >= self._rescan_at:
             self._rescan()
         paths = self._discovery.take_touched()
         if parents := tuple(f"{parent}/" for parent in self._discovery.removed_parents):
             self._discovery.removed_parents.clear()
-            paths.update(path for path in self.cgroups.by_path if path.startswith(parents))
+            paths.update(path for path in self._cgroups.by_path if path.startswith(parents))
         self._update({path: self._discovery.locate(path) for path in paths})
-        for cgroup in self.cgroups.take_changed():
+        for cgroup in self._cgroups.take_changed():
             if not self._at_start:
                 self._update({cgroup.path: self._discovery.locate(cgroup.path)})
                 self._touch(cgroup)
-        for desk in self.desks:
-            desk.work(self._at_start)
+        for lookups in self._lookups.values():
+            lookups.work(self._at_start)
         self._at_start = False
         if not self._tracking.once:
-            self._health.report("inotify", self._notices.complete)
-            if not self._notices.complete:
+            self._health.report("inotify", self._inotify.complete)
+            if not self._inotify.complete:
                 self._rescan_at = min(
-                    self._rescan_at, self._clock.monotonic() + _RESCAN_WITHOUT_NOTICES
+                    self._rescan_at, self._clock.monotonic() + _RESCAN_WITHOUT_INOTIFY
                 )
 
     def start(self) -> None:
         self._thread.start()
 
-    def catch_up(self, timeout: float) -> bool:
-        """From another thread: wait until what has happened so far is in the roster."""
-        if not self._thread.is_alive():
-            return self._thread.ident is None
-        done = threading.Event()
-        self._waiting.put(done)
-        os.eventfd_write(self._wake, 1)
-        return done.wait(timeout)
+    def catch_up(self, timeout: float, look_for_jobs: bool = True) -> bool:
+        """From any thread: wait until what has happened so far is published."""
+        if self._thread.ident is None:
+            self.step()
+            return True
+        return self._inbox.request_step(look_for_jobs).wait(timeout)
 
     def stop(self) -> None:
+        """The runs that have ended are announced. Those still live have not ended."""
         self._stopping.set()
         if self._thread.is_alive():
-            os.eventfd_write(self._wake, 1)
-            self._thread.join(timeout=2)
+            self._inbox.wake()
+            self._thread.join(_WAIT_TO_STOP)
         if not self._thread.is_alive():
-            self._errands.close()
-            self._notices.close()
-            os.close(self._wake)
-
-    def claimant(self, path: str) -> Desk | None:
-        for desk in self.desks:
-            if desk.scheduler.claims(path):
-                return desk
-        return None
+            self._apply(self._inbox.take_updates())
+            self._table.finish_ended()
+            self._table.publish()
+            self._calls.close()
+            self._inotify.close()
 
     def _run(self) -> None:
         while not self._stopping.is_set():
-            waiting = [self._waiting.get() for _ in range(self._waiting.qsize())]
-            if waiting and not self._notices.complete:
+            self._behind_since = self._behind_since or time.monotonic()
+            requests = self._inbox.take_requests()
+            if not self._inotify.complete and any(each.looks_for_jobs for each in requests):
                 self._rescan_at = 0
             try:
                 self.step()
             except Exception as error:
-                log.debug("tracking failed", exc_info=True)
-                self._health.error("internal", "tracking jobs", repr(error))
-                self._rescan_at = 0
+                self._health.internal_error("tracking jobs", error)
+                self._rescan_at, self._fails = 0, True
                 self._stopping.wait(_PAUSE_AFTER_FAILURE)
             else:
-                for done in waiting:
-                    done.set()
-            self._wait()
+                self._behind_since, self._fails = None, False
+                for request in requests:
+                    request.done.set()
+            if not self._stopping.is_set():
+                self._wait()
 
     def _wait(self) -> None:
-        due = min(self._rescan_at, *(desk.next_due() for desk in self.desks))
+        due = min(self._rescan_at, *(lookups.next_due() for lookups in self._lookups.values()))
         poller = select.poll()
-        for descriptor in (self._wake, self._sampler.fileno(), *self._notices.descriptors()):
+        for descriptor in (
+            self._inbox.fileno(),
+            self._sampler.fileno(),
+            *self._inotify.descriptors(),
+        ):
             poller.register(descriptor, select.POLLIN)
-        ready = poller.poll(max(0, due - self._clock.monotonic()) * 1000)
-        if any(descriptor == self._wake for descriptor, _ in ready):
-            os.eventfd_read(self._wake)
+        poller.poll(max(0, due - self._clock.monotonic()) * 1000)
+
+    def _apply(self, updates: Sequence[JobUpdate]) -> None:
+        for update in updates:
+            if not (job := self._table.get(update.key)):
+                continue
+            if update.facts and job.facts.user is None:
+                update = replace(update, facts=self._users.complete(update.facts)[0])
+            if self._lifecycle.apply(job, update):
+                self._lookups[job.scheduler].review_soon(job.jobid)
+        self._table.publish()
+
+    def _claimant(self, path: str) -> Lookups | None:
+        for lookups in self._lookups.values():
+            if lookups.scheduler.claims(path):
+                return lookups
+        return None
 
     def _rescan(self) -> None:
-        self._notices.renew()
-        for desk in self.desks:
-            desk.spools.needs_listing = True
+        self._inotify.renew()
+        for lookups in self._lookups.values():
+            lookups.spools.needs_listing = True
         found = self._discovery.scan()
         self._health.report("cgroup", found is not None)
-        wait = _RESCAN_WITHOUT_NOTICES if found is None else _RESCAN
+        wait = _RESCAN_WITHOUT_INOTIFY if found is None else _RESCAN
         self._rescan_at = self._clock.monotonic() + wait
         if found is not None:
-            self._update({path: {} for path in self.cgroups.by_path} | found)
-        for cgroup in self.cgroups.by_path.values():
+            self._update({path: {} for path in self._cgroups.by_path} | found)
+        for cgroup in self._cgroups.by_path.values():
             if cgroup.dormant:
                 cgroup.meter.refresh()
 
     def _update(self, found: Mapping[str, Inodes]) -> None:
         now = self._clock.monotonic()
-        known = self.cgroups.by_path
+        known = self._cgroups.by_path
         changed = [p for p, inodes in found.items() if p not in known or known[p].inodes != inodes]
         # A job comes before its steps, and the kernel numbers inodes in order of age.
         for path in sorted(changed, key=lambda p: (p.count("/"), sorted(found[p].items()))):
-            for cgroup in self.cgroups.update(path, found[path], now, self._at_start):
+            for cgroup in self._cgroups.update(path, found[path], now, self._at_start):
                 self._touch(cgroup)
 
     def _touch(self, cgroup: Cgroup) -> None:
         if step := self._step_of(cgroup.path):
-            parent = self.cgroups.by_path.get(os.path.dirname(cgroup.path))
+            parent = self._cgroups.by_path.get(os.path.dirname(cgroup.path))
             if not parent:
                 return
             if not cgroup.gone:
                 parent.steps[step] = cgroup
             cgroup = parent
-        if desk := self.claimant(cgroup.path):
-            desk.touch(cgroup)
+        if lookups := self._claimant(cgroup.path):
+            lookups.touch(cgroup)
 
     def _step_of(self, path: str) -> str | None:
         if not self._tracking.steps:
             return None
         parent, _, name = path.rpartition("/")
-        desk = self.claimant(parent)
-        return desk.scheduler.step_of(name) if desk else None
+        lookups = self._claimant(parent)
+        return lookups.scheduler.step_of(name) if lookups else None
 
     def _is_wanted(self, path: str) -> bool:
-        return bool(self.claimant(path) or self._step_of(path))
+        return bool(self._claimant(path) or self._step_of(path))
 
     def _leads_on(self, path: str) -> bool:
-        if self._tracking.steps and (desk := self.claimant(path)) and desk.scheduler.has_steps:
+        if (
+            self._tracking.steps
+            and (lookups := self._claimant(path))
+            and lookups.scheduler.has_steps
+        ):
             return True
-        return any(desk.scheduler.leads_on(path) for desk in self.desks)
+        return any(lookups.scheduler.leads_on(path) for lookups in self._lookups.values())

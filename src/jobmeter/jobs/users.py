@@ -1,12 +1,12 @@
-"""User names and uids. NSS can take minutes to answer, or to fail."""
+"""Looks up user names and uids, and caches them. NSS can take minutes to answer, or to fail."""
 
 import math
 import os
 import pwd
-import time
 from dataclasses import replace
 from functools import partial
 
+from jobmeter.base.clock import Clock
 from jobmeter.base.deadline import DeadlineRunner
 from jobmeter.base.files import read_text, whole_number
 from jobmeter.model.facts import Facts
@@ -19,9 +19,10 @@ _MOST_KEPT = 16384
 
 
 class Users:
-    def __init__(self, node: Node, errands: DeadlineRunner, timeout: float) -> None:
+    def __init__(self, node: Node, calls: DeadlineRunner, timeout: float, clock: Clock) -> None:
+        self._clock = clock
         self._node = node
-        self._errands = errands
+        self._calls = calls
         self._timeout = timeout
         self._known: dict[int | str, tuple[tuple[int, str] | None, float]] = {}
 
@@ -31,9 +32,9 @@ class Users:
         if user is None or (facts.user and facts.uid is not None):
             return facts, math.inf
         entry, expiry = self._known.get(user, (None, -math.inf))
-        if time.monotonic() >= expiry:
+        if self._clock.monotonic() >= expiry:
             try:
-                self._errands.run("nss", partial(self._look_up, user), self._timeout)
+                self._calls.run("nss", partial(self._look_up, user), self._timeout)
             except TimeoutError as error:
                 self._node.health.error("nss", f"user {user}", error)
                 if not entry:
@@ -55,7 +56,10 @@ class Users:
                 pass
         if len(self._known) >= _MOST_KEPT:
             self._known.clear()
-        self._known[user] = entry, time.monotonic() + (_KEEP_ANSWER if entry else _KEEP_FAILURE)
+        self._known[user] = (
+            entry,
+            self._clock.monotonic() + (_KEEP_ANSWER if entry else _KEEP_FAILURE),
+        )
 
     def _from_rootfs(self, user: int | str) -> tuple[int, str] | None:
         file = self._node.path("/etc/passwd")

@@ -8,7 +8,10 @@ from functools import cached_property
 from pathlib import Path
 
 from jobmeter.base.files import read_text
+from jobmeter.base.flags import directory_flag
 from jobmeter.base.health import Health
+
+CGROUP_ROOT = directory_flag("--cgroup.root", "where cgroups are mounted (default: /sys/fs/cgroup)")
 
 
 @dataclass
@@ -16,7 +19,7 @@ class Node:
     """What is None has a default under the rootfs."""
 
     rootfs: Path = Path("/")
-    cgroup_root: Path | None = None
+    proc_root: Path | None = None
     given_hostname: str | None = None
     flags: Namespace = field(default_factory=Namespace)  # read with `Flag.value`
     health: Health = field(default_factory=Health)
@@ -39,11 +42,11 @@ class Node:
 
     @cached_property
     def proc(self) -> Path:
-        return self.path("/proc")
+        return self.proc_root or self.path("/proc")
 
     @property
     def cgroups(self) -> Path:
-        return self.cgroup_root or self.path("/sys/fs/cgroup")
+        return CGROUP_ROOT.value(self.flags) or self.path("/sys/fs/cgroup")
 
     @cached_property
     def hostname(self) -> str:

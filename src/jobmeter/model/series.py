@@ -1,22 +1,18 @@
-"""What a table of series is made of."""
+"""What a table of series is made of, and the samples that fill one."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal
 
-from jobmeter._native.sampler import Meter
-from jobmeter.jobs.job import Job
 from jobmeter.model.readings import Formula, Reading
 
-if TYPE_CHECKING:
-    from jobmeter.agent import Agent, Service
-
 Labels = Mapping[str, str | int | None]  # None leaves a label out
+Values = Mapping[Reading, int | None]  # None is absent
 
 
 @dataclass(frozen=True)
 class Row:
-    """One line of a family, for each view in the family's label set."""
+    """One line of a family, for each member of the family's label set."""
 
     value: Formula | int
     decimals: int = 0  # the value counts in units of ten to the minus this
@@ -26,38 +22,55 @@ class Row:
     spread: Literal["device", "major"] | None = None
 
 
+@dataclass(frozen=True, eq=False)
+class LabelSet:
+    """A kind of thing that families have lines for, such as a job or a job's GPU."""
+
+    labels: Sequence[str] = ()  # besides a job's `jobid` and `run`
+    of_node: bool = False  # its members belong to no job
+    # With a name such as `gpu`, a job's JSON has `gpus`: an object for each member, with the
+    # series `hpc_job_gpu_*`. Otherwise each series is a list of labels and values.
+    json_name: str | None = None
+
+    def series(self, name: str, value: Formula | int, help: str, decimals: int = 0) -> "Family":
+        """A family of one row: a counter if its name ends in `_total`, else a gauge."""
+        kind: Literal["counter", "gauge"] = "counter" if name.endswith("_total") else "gauge"
+        return Family(name, kind, help, self, [Row(value, decimals)])
+
+
+JOB = LabelSet()
+
+
 @dataclass(frozen=True)
 class Family:
     name: str
     type: Literal["counter", "gauge", "histogram"]
     help: str
-    label_set: str
+    label_set: LabelSet
     rows: Sequence[Row]
 
 
 @dataclass(frozen=True, slots=True)
-class PageEntry:
-    """Puts a meter on the page, in the families of one label set. With none, it gets its own."""
+class Sample:
+    """A collector's readings of a job, or of one member of another label set.
 
-    label_set: str
-    labels: Labels | None  # None only pushes the values
-    meter: Meter | None = None
-    values: Mapping[Reading, int | None] = field(default_factory=dict)
+    A counter's value is its total for the job's whole run.
+    """
 
+    values: Values
+    label_set: LabelSet = JOB
+    labels: Labels = field(default_factory=dict)  # any beyond the set's are for other schemas
+    # Of a job's CPU time and memory usage: what enters the history and the window maxima.
+    history: Literal["memory", "memory and rate"] | None = None
 
-@dataclass(frozen=True)
-class Schema:
-    families: Sequence[Family]
-    describe: Callable[[Job], Iterable[PageEntry]]  # called for a shown job, whenever it changes
-    other_text: Callable[[], bytes] | None = None  # series that are not about jobs, per scrape
-    watch: Sequence[str] = ()  # other cgroups to take as jobs, as --cgroup.watch names them
-    service: Callable[["Agent"], "Service"] | None = None
+    @property
+    def own_labels(self) -> Labels:
+        return {name: self.labels.get(name) for name in self.label_set.labels}
 
-
-def series(label_set: str, name: str, value: Formula | int, help: str, decimals: int = 0) -> Family:
-    """A family of one row: a counter if its name ends in `_total`, else a gauge."""
-    kind: Literal["counter", "gauge"] = "counter" if name.endswith("_total") else "gauge"
-    return Family(name, kind, help, label_set, [Row(value, decimals)])
+    def without_instants(self) -> "Sample":
+        """What is still true once the job has ended, or its collector has stopped working."""
+        values = {r: None if r.kind == "instant" else value for r, value in self.values.items()}
+        return replace(self, values=values, history=None)
 
 
 def in_units(value: float | None, decimals: int) -> int | None:

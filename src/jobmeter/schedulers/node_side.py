@@ -1,4 +1,4 @@
-"""What a scheduler must answer, and what it can tell about a job."""
+"""What the tracker and process mode ask of a scheduler on a compute node."""
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
@@ -7,6 +7,7 @@ from typing import Literal
 
 from jobmeter.base.findings import Finding
 from jobmeter.model.facts import UNKNOWN, Facts
+from jobmeter.model.job import JobView
 
 LISTED = float("inf")
 
@@ -18,7 +19,8 @@ class Record:
     facts: Facts
     live_until: float = LISTED  # the time of day until which this alone keeps the job live
     ending: Facts | None = None  # set once the scheduler has closed the run
-    complete: bool = True  # false asks to be read again soon, without a notice
+    complete: bool = True  # false asks to be read again soon, without an inotify event
+    is_last: bool = False  # with `ending`: the scheduler will write no more of this run
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,6 +109,10 @@ class NodeSide:
         """
         return False
 
+    def may_continue(self, facts: Facts) -> bool:
+        """Whether `continues` could say yes of a run that has ended, and is not listed."""
+        return False
+
     def may_have_processes(self, facts: Facts) -> bool:
         """Whether `origins` could tell anything of a job with no cgroup. Reads no file."""
         return False
@@ -125,6 +131,6 @@ class NodeSide:
         """What some processes of a job with no cgroup tell. None if later ones might tell more."""
         return UNKNOWN
 
-    def findings(self, cgroups: int) -> Iterable[Finding]:
-        """For `doctor`, given how many cgroups were claimed. Nothing if it is not on this node."""
+    def findings(self, cgroups: int, jobs: Sequence[JobView]) -> Iterable[Finding]:
+        """For `doctor`, given its count of cgroups and its jobs. Nothing if it is not here."""
         return ()

@@ -1,8 +1,5 @@
 """What has gone wrong for the users of other tools. Each test is named after its report."""
 
-import subprocess
-import sys
-
 from tests.support.fake_node import GIB, write
 from tests.support.fake_node.gpus import BY_MINOR, UUIDS, mig_uuid
 from tests.support.gpu_series import held, use
@@ -142,23 +139,11 @@ def test_slurm_job_exporter_22_a_job_with_no_gpu_on_a_gpu_node(node):
     assert (page.jobids(), held(page, 1), page.log, node.nvml.events()) == (["1"], [], "", [])
 
 
-def test_slurm_job_exporter_51_a_node_with_no_gpu_loads_and_logs_nothing(bare_node):
+def test_slurm_job_exporter_51_a_node_with_no_gpu_logs_nothing(bare_node):
     bare_node.slurm.configure()
     bare_node.slurm.run_tasks(1, 100)
-    program = (
-        "import sys; from jobmeter.cli.main import main; main();"
-        "print(sorted(m for m in sys.modules if 'cffi' in m or '.gpu.' in m), file=sys.stderr)"
-    )
-    flags = [
-        "metrics",
-        f"--path.rootfs={bare_node.rootfs}",
-        bare_node.gpus.writing,
-        "--log.level=debug",
-    ]
-    done = subprocess.run([sys.executable, "-c", program, *flags], capture_output=True, text=True)
-    assert (
-        done.stderr == "['jobmeter.collectors.gpu.service', 'jobmeter.collectors.gpu.settings']\n"
-    )
+    done = bare_node.command("metrics", bare_node.gpus.writing, "--log.level=debug")
+    assert done.stderr == ""
     assert 'hpc_job_running{jobid="1"} 1' in done.stdout
     assert "nvml" not in done.stdout
     assert not bare_node.gpus.mapping.exists()

@@ -22,7 +22,7 @@ def shell(job, kernel):
 
 
 def test_children_that_were_never_seen_count(shell, staged):
-    staged.survey()
+    staged.read_processes()
     for _ in range(5):
         shell.fork(own=7).exit()
     assert staged.ticks("1") == 35
@@ -39,7 +39,7 @@ def test_a_child_that_was_seen_counts_once(shell, staged):
 
 def test_a_parent_that_shows_its_childs_time_a_reading_late_counts_it_once(shell, staged):
     child = shell.fork(own=50)
-    staged.survey()
+    staged.read_processes()
     child.exit(waited_for=False)
     assert staged.ticks("1") == 50
     shell.set(reaped=50)
@@ -48,7 +48,7 @@ def test_a_parent_that_shows_its_childs_time_a_reading_late_counts_it_once(shell
 
 def test_a_child_that_nobody_waits_for_keeps_its_time_and_hides_no_later_one(shell, staged):
     child = shell.fork(own=50)
-    staged.survey()
+    staged.read_processes()
     child.exit(waited_for=False)
     assert [staged.ticks("1") for _ in range(2)] == [50, 50]
     shell.fork(own=10).exit()
@@ -57,14 +57,14 @@ def test_a_child_that_nobody_waits_for_keeps_its_time_and_hides_no_later_one(she
 
 def test_a_daemon_keeps_its_time_when_init_reaps_it(shell, staged):
     daemon = shell.detach(own=40)
-    staged.survey()
+    staged.read_processes()
     daemon.exit()
     shell.fork(own=10).exit()
     assert staged.ticks("1") == 50
 
 
 def test_the_starter_gives_the_last_of_the_time(job, shell, staged):
-    staged.survey()
+    staged.read_processes()
     shell.work(90).exit()
     job.remove()
     page = staged.page()
@@ -73,10 +73,11 @@ def test_the_starter_gives_the_last_of_the_time(job, shell, staged):
 
 def test_a_last_reading_that_fails_costs_no_other_job(job, shell, node, kernel, staged):
     other = node.gridengine.job("2.1", add_grp_id=65402).begin()
-    staged.survey()
+    staged.read_processes()
     job.remove()
     with patch.object(ProcessAccounting, "settle", side_effect=MemoryError):
-        staged.survey()
+        staged.read_processes()
+    staged.pass_time(0.1)
     other.work(7)
     assert (staged.ticks("2"), list(staged.page().errors())) == (7, ["internal"])
 

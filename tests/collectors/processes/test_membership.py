@@ -34,7 +34,7 @@ def test_descendants_count_and_the_starter_does_not(node, kernel, staged):
 def test_the_group_keeps_a_daemon_in_the_right_one_of_a_users_jobs(node, kernel, staged):
     node.gridengine.job("1.1", add_grp_id=65401).begin()
     second = node.gridengine.job("2.1", add_grp_id=65402).begin()
-    staged.survey()
+    staged.read_processes()
     second.detach().fork()
     assert (staged.processes("1"), staged.processes("2")) == (1, 3)
 
@@ -89,7 +89,7 @@ def test_a_process_that_was_seen_stays_when_it_detaches(node, kernel, staged):
     pbs_job(node, kernel, 8)
     middle = pbs_job(node, kernel).fork()
     daemon = middle.fork()
-    staged.survey()
+    staged.read_processes()
     daemon.set(setsid=True)
     middle.exit()
     daemon.fork()
@@ -107,7 +107,7 @@ def test_an_orphan_stays_by_its_session(node, kernel, staged):
 def test_an_unseen_daemon_goes_to_its_users_only_job(node, kernel, staged):
     shell = pbs_job(node, kernel)
     pbs_job(node, kernel, 8, "bob", BOB)
-    staged.survey()
+    staged.read_processes()
     shell.detach()
     login(kernel).detach()
     assert (staged.processes("7"), staged.processes("8")) == (2, 1)
@@ -116,7 +116,7 @@ def test_an_unseen_daemon_goes_to_its_users_only_job(node, kernel, staged):
 def test_an_unseen_daemon_is_not_guessed_into_one_of_two_jobs(node, kernel, staged):
     pbs_job(node, kernel, 8)
     shell = pbs_job(node, kernel)
-    staged.survey()
+    staged.read_processes()
     shell.detach()
     assert (staged.processes("7"), staged.processes("8")) == (1, 1)
 
@@ -131,7 +131,7 @@ def test_a_reused_pid_is_not_the_old_process(node, kernel, staged):
 
 def test_a_reused_session_id_is_not_the_jobs_session(node, kernel, staged):
     shell = pbs_job(node, kernel)
-    staged.survey()
+    staged.read_processes()
     shell.exit()
     login(kernel, pid=shell.pid).fork()
     assert staged.processes("7") == 0
@@ -164,7 +164,7 @@ def test_children_with_lower_pids_than_their_parents_count(node, kernel, staged)
 def test_a_later_pbs_task_joins_by_its_task_file(node, kernel, staged):
     pbs_job(node, kernel, 8)
     pbs_job(node, kernel)
-    staged.survey()
+    staged.read_processes()
     task = kernel.init.fork().fork(setsid=True, uid=ALICE)
     content = bytes(292) + struct.pack("=iii", 1, task.pid, 0) + bytes(64)
     write(node.pbs.spool / "7.server.TK/00000002", content)

@@ -118,8 +118,8 @@ def test_a_slice_that_cpuacct_does_not_know_is_not_served_as_zeros(v1):
     )
 
 
-def test_a_missing_path_is_an_error_series_until_it_appears(node, stepped):
-    agent = stepped(node, FLAG, '--config.paths=/slurm,/a"[b]')
+def test_a_missing_path_is_an_error_series_until_it_appears(node, start):
+    agent = start(node, FLAG, '--config.paths=/slurm,/a"[b]')
     errors = agent.page().find("cgroup_exporter_collect_error")
     assert [error.labels["cgroup"] for error in errors] == ["/slurm", '/a"[b]']
     sample_cgroup(node, JOB[node.version])
@@ -136,18 +136,18 @@ def test_slurm_in_another_slice_is_no_error(v2, path):
     assert not page.find("cgroup_exporter_collect_error")
 
 
-def test_series_go_with_the_cgroup(node, stepped):
+def test_series_go_with_the_cgroup(node, start):
     job = sample_cgroup(node, path := JOB[node.version])
-    agent = stepped(node, FLAG, "--collect.proc")
+    agent = start(node, FLAG, "--collect.proc")
     assert served(agent.page()) == [f"/{path}"]
     job.remove()
     assert "job_5" not in agent.page().text
 
 
-def test_the_cpu_list_is_whole_and_follows_the_cpuset(node, stepped, pass_time):
+def test_the_cpu_list_is_whole_and_follows_the_cpuset(node, start):
     path = JOB[node.version]
     sample_cgroup(node, path, {"cpuset.cpus": "0-383"})
-    agent = stepped(node, FLAG)
+    agent = start(node, FLAG)
     for cpus, spelt, wait in (
         ("0-383", ",".join(map(str, range(384))), 0),
         ("1,5-6", "1,5,6", 0),
@@ -155,7 +155,7 @@ def test_the_cpu_list_is_whole_and_follows_the_cpuset(node, stepped, pass_time):
         ("", "", 0),
     ):
         sample_cgroup(node, path, {"cpuset.cpus": cpus})
-        pass_time(wait)
+        agent.pass_time(wait)
         assert [s.labels["cpus"] for s in agent.page().find("cgroup_cpu_info")] == [spelt]
 
 

@@ -1,11 +1,10 @@
 """The jobstats schema's series. test_queries.py puts the report's questions to them."""
 
-from dataclasses import replace
-
-from jobmeter.model.gpus import Gpu
 from tests.support.fake_node import MIB
 from tests.support.fake_node.cgroups import V1_UNLIMITED
+from tests.support.fake_node.gpus import MODEL, UUIDS, mig_uuid
 from tests.support.sample_jobs import sample_cgroup, sample_pbs_job
+from tests.support.waiting import wait_for
 
 FLAG = "--metrics.schema=jobstats"
 JOB = {"v1": "slurm/uid_4001/job_5", "v2": "system.slice/slurmstepd.scope/job_5"}
@@ -60,25 +59,22 @@ def test_steps_take_their_jobs_limit(node):
     assert page.value("cgroup_cpus", step="batch") == 3
 
 
-def test_gpus_for_as_long_as_the_job_holds_them(v1, stepped):
-    cgroup = sample_cgroup(v1, JOB["v1"])
-    agent = stepped(v1, FLAG)
-    (job,) = agent.agent.roster
-    whole = Gpu(
-        1, "GPU-a", minor=3, model="A100", utilization=0.875, memory_used=5, memory_total=80
-    )
-    job.gpus = (whole, replace(whole, index=0, minor=2, instance=7, instance_uuid="MIG-b"))
-    agent.agent.roster.announce(job)
-    page = agent.page()
-    labels = {"ordinal": "1", "minor_number": "3", "uuid": "GPU-a", "name": "A100"}
-    labels |= {"jobid": "5", "userid": "4001"}
-    assert {s.name: s.value for s in page.samples if s.labels == labels} == {
-        "nvidia_gpu_duty_cycle": 87.5,
-        "nvidia_gpu_memory_used_bytes": 5,
-        "nvidia_gpu_memory_total_bytes": 80,
-        "nvidia_gpu_jobId": 5,
-        "nvidia_gpu_jobUid": 4001,
-    }
-    assert page.value("nvidia_gpu_jobId", uuid="MIG-b", GPU_I_ID=7, minor_number=2) == 5
-    cgroup.remove()
-    assert 'jobid="5"' not in agent.page().text
+def test_gpus_for_as_long_as_the_job_holds_them(slurm_gpu_node):
+    node = slurm_gpu_node
+    node.gpus.partition(0, [7])
+    node.nvml.set(1, percent=87, used=5)
+    node.slurm.prolog(5, "0,3", CUDA_VISIBLE_DEVICES=f"{UUIDS[1]},{mig_uuid(0, 7)}")
+    labels = {"ordinal": "1", "minor_number": "3", "uuid": UUIDS[1], "name": MODEL}
+    labels |= {"jobid": "5", "userid": "1000"}
+    with node.agent(FLAG) as agent:
+        page = wait_for(lambda: (page := agent.page()).find("nvidia_gpu_duty_cycle") and page)
+        assert {s.name: s.value for s in page.samples if s.labels == labels} == {
+            "nvidia_gpu_duty_cycle": 87,
+            "nvidia_gpu_memory_used_bytes": 5,
+            "nvidia_gpu_memory_total_bytes": 40 << 30,
+            "nvidia_gpu_jobId": 5,
+            "nvidia_gpu_jobUid": 1000,
+        }
+        assert page.value("nvidia_gpu_jobId", uuid=mig_uuid(0, 7), GPU_I_ID=7, minor_number=2) == 5
+        node.slurm.epilog(5)
+        wait_for(lambda: 'jobid="5"' not in agent.page().text)

@@ -89,12 +89,12 @@ def test_the_families_of_a_compute_node(node):
 
 
 @pytest.mark.parametrize("walltime", [None, "00:01:00"])
-def test_fault_1_a_job_with_no_wall_time_or_past_it_stays(v1, stepped, pass_time, walltime):
+def test_fault_1_a_job_with_no_wall_time_or_past_it_stays(v1, start, walltime):
     sample_pbs_job(
         v1, attributes={"Resource_List.walltime": walltime, "stime": int(time.time()) - 9000}
     )
-    agent = stepped(v1, FLAG)
-    pass_time(3600)
+    agent = start(v1, FLAG)
+    agent.pass_time(3600)
     page = agent.page()
     assert (info(page)["state"], jobids(page)) == ("R", ["7"])
     assert page.value("pbs_job_requested_walltime") == (60 if walltime else 0)
@@ -223,9 +223,9 @@ def test_fault_19_child_cgroups_count_and_get_no_series(v1):
     assert (cgroup(page, "pid_usage"), cgroup(page, "thread_usage")) == (3, 4)
 
 
-def test_fault_20_a_job_whose_file_goes_while_it_says_running(node, stepped, pass_time):
+def test_fault_20_a_job_whose_file_goes_while_it_says_running(node, start):
     job = sample_pbs_job(node)
-    agent = stepped(node, FLAG, "--job.linger=10m")
+    agent = start(node, FLAG, "--job.linger=10m")
     assert agent.page().value("pbs_job_end_time") is None
     before = int(time.time())
     job.remove()
@@ -235,9 +235,9 @@ def test_fault_20_a_job_whose_file_goes_while_it_says_running(node, stepped, pas
     page = agent.page()
     assert info(page)["state"] == "E"
     assert before <= page.value("pbs_job_end_time") <= time.time()
-    pass_time(50)
+    agent.pass_time(50)
     assert agent.page().find("pbs_job_info")
-    pass_time(11)
+    agent.pass_time(11)
     assert "pbs_job_" not in agent.page().text
 
 
@@ -271,8 +271,7 @@ def test_fault_22_bytes_that_crash_the_other_program(v1):
     assert page.errors().keys() == {"pbs"}
 
 
-@pytest.mark.usefixtures("impatient_of_nss")
-def test_fault_23_a_directory_that_hangs_holds_up_no_scrape(v1, stepped, pass_time, monkeypatch):
+def test_fault_23_a_directory_that_hangs_holds_up_no_scrape(v1, start, monkeypatch):
     answer, asked = threading.Event(), []
 
     def look_up(name):
@@ -284,25 +283,25 @@ def test_fault_23_a_directory_that_hangs_holds_up_no_scrape(v1, stepped, pass_ti
 
     monkeypatch.setattr(pwd, "getpwnam", look_up)
     sample_pbs_job(v1, attributes={"euser": "remote"})
-    agent = stepped(v1, FLAG)
+    agent = start(v1, FLAG, nss_timeout=0.1)
     assert (info(agent.page())["username"], info(agent.page())["uid"]) == ("remote", "")
     answer.set()
     while not info(agent.page())["uid"]:
-        pass_time(2)
+        agent.pass_time(2)
         time.sleep(0.05)
     assert asked == ["remote"]
-    pass_time(7200)  # the answer is forgotten, and the next look-up fails
+    agent.pass_time(7200)  # the answer is forgotten, and the next look-up fails
     sample_pbs_file(v1, "7", {"euser": "remote"})
     assert info(agent.page())["uid"] == "5005"
 
 
-def test_fault_24_a_job_whose_notices_were_lost(v1, stepped, pass_time, monkeypatch):
+def test_fault_24_a_job_whose_inotify_events_were_lost(v1, start, monkeypatch):
     sample_pbs_job(v1)
-    agent = stepped(v1, FLAG)
+    agent = start(v1, FLAG)
     monkeypatch.setattr(Inotify, "deliver", lambda _: True)
     sample_pbs_job(v1, "8")
     assert jobids(agent.page(), "pbs_job_info") == ["7"]
-    pass_time(61)
+    agent.pass_time(61)
     page = agent.page()
     assert jobids(page) == jobids(page, "pbs_job_info") == ["7", "8"]
 
@@ -318,9 +317,9 @@ def test_fault_26_what_differs_between_v1_and_v2(node):
     assert cgroup(page, "hugetlb_max_bytes") == huge * MIB
 
 
-def test_a_rerun_replaces_the_earlier_run_at_once(node, stepped):
+def test_a_rerun_replaces_the_earlier_run_at_once(node, start):
     job = sample_pbs_job(node)
-    agent = stepped(node, FLAG, "--metrics.schema=native")
+    agent = start(node, FLAG, "--metrics.schema=native")
     job.remove()
     (node.pbs.spool / "7.srv.JB").unlink()
     assert info(agent.page())["runcount"] == "1"

@@ -5,15 +5,18 @@ import os
 import threading
 
 from jobmeter.base import flags
-from jobmeter.cli import cgroup_exporter, main, stand_in
+from jobmeter.cli import main, stand_in
+from jobmeter.compat.cgroup_exporter.command import CgroupExporterCommand
 
 _VALUES = b"1h30m 100ms 2.5% 0-1,64 [::1]:9307 user.slice/* ada@login 24.11 2026-01-31T08:00 /a,/b"
 SEEDS = _VALUES.split()
 
 
 def _types():
-    cgroup_exporter.add_flags(compatible := stand_in.build_parser("cgroup_exporter"))
-    parsers = [compatible, *map(main.build_parser, [None, *main.COMMANDS])]
+    parsers = [
+        stand_in.build_parser(CgroupExporterCommand()),
+        *map(main.build_parser, [None, *main.COMMANDS]),
+    ]
     types = {action.type: None for parser in parsers for action in parser._actions}
     return [parse for parse in types if getattr(parse, "__module__", "").startswith("jobmeter")]
 

@@ -6,9 +6,10 @@ import re
 from contextlib import suppress
 
 from jobmeter.collectors.gpu import mapping_reader, mapping_writer, owners, settings
+from jobmeter.collectors.gpu.collector import sample_of
 from jobmeter.collectors.gpu.inventory import Inventory
 from jobmeter.collectors.gpu.nvidia import driver
-from jobmeter.export import labels, native
+from jobmeter.export import labels
 from jobmeter.model import gpu_names
 from jobmeter.model.gpus import Card, Slice
 from jobmeter.schedulers.pbs import gpus
@@ -47,7 +48,7 @@ def fuzz_one(data):
     card = driver.parse_information(text)
     for inventory in (Inventory((*_CARDS, card or Card()), caps), Inventory()):
         for gpu in filter(None, map(inventory.find, filter(None, found))):
-            assert b"\n" not in labels.render(native.gpu_labels(gpu))
+            assert b"\n" not in labels.render(sample_of(gpu).labels)
             name = mapping_writer.file_name(gpu)
             assert name is None or gpu_names.mapping_file(name) == (
                 "index",
@@ -61,7 +62,6 @@ def fuzz_one(data):
         assert all(re.fullmatch(rb'[^\s"\\]{1,256}', line) for line in lines)
 
     assert all(jobid in mapping_reader._spellings(jobid) for jobid in mapping_reader.parse(text))
-    assert "ngpus" in text or not gpus.asks_for_gpus({"own_vnodes": text})
     assert all(path and path[0] != "/" for path in owners.cgroups_around(data))
 
 

@@ -40,6 +40,11 @@ def fuzz_one(data):
     with suppress(ValueError):
         found.append(job_file.facts(packed.parse(data), 1, 1, "node1".__eq__))
     for facts in found:
-        figures = facts.cpus, facts.time_limit, facts.start_time, facts.memory_requested
+        figures = (
+            facts.allocation.cpus,
+            facts.time_limit,
+            facts.start_time,
+            facts.allocation.memory_bytes,
+        )
         assert all((figure or 0) >= 0 for figure in figures)
         assert b"\n" not in labels.render({"name": facts.name, "user": facts.user})

@@ -45,5 +45,7 @@ def fuzz_one(data):
         lines = data.decode(errors="replace").split("\n")
         file = job_file.JobFile(dict(line.partition("=")[::2] for line in lines), None)
     facts = attributes.record(file, "n1", lambda cause: None).facts
-    assert all((value or 0) >= 0 for value in (facts.cpus, facts.time_limit, facts.start_time))
+    assert all(
+        (value or 0) >= 0 for value in (facts.allocation.cpus, facts.time_limit, facts.start_time)
+    )
     assert b"\n" not in labels.render({"name": facts.name, "user": facts.user})

@@ -4,7 +4,8 @@ import os
 import tempfile
 from pathlib import Path
 
-from jobmeter.collectors.processes.reader import Reader
+from jobmeter.base.deadline import DeadlineRunner
+from jobmeter.collectors.processes.reader import ProcReader
 from jobmeter.model.facts import LONGEST_FACT, UNKNOWN
 from jobmeter.model.node import Node
 from jobmeter.schedulers.gridengine import active_job, places
@@ -59,6 +60,5 @@ def fuzz_one(data):
 
     origins = active_job.origins(_JOB) + tasks.origins(node, [_ROOTFS / "pbs/1.JB"], UNKNOWN)
     assert all(origin.pid > 0 and origin.group != 0 for origin in origins)
-    reader = Reader(node, timeout=1, descriptors=0)
+    reader = ProcReader(node, DeadlineRunner(node.health, 1), descriptors=0)
     assert (reader.boot_time() or 0) >= 0
-    reader.close()

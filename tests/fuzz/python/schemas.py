@@ -4,10 +4,10 @@ import argparse
 import os
 from contextlib import suppress
 
-from jobmeter import compat
-from jobmeter.compat.cgroup_exporter import details, paths
+from jobmeter.compat.cgroup_exporter import cpusets, executables, flags, paths
 from jobmeter.compat.pbs_exporter import jobs
 from jobmeter.export import labels
+from jobmeter.schedulers.pbs.allocation import parse_vnodes
 
 SEEDS = [
     b'1:ncpus=2:mem=16mw:note="a+9:ngpus=9"+3:ncpus=8:ngpus=2:nfpgas=1',
@@ -22,18 +22,19 @@ def fuzz_one(data):
     text = os.fsdecode(data)
 
     chunks, totals = jobs.selection(text)
-    amounts = [totals, *jobs.allocations(text, "n1").values()]
+    amounts = [totals, *jobs.allocations(parse_vnodes(text), "n1").values()]
     assert chunks >= 0
     assert all(amount >= 0 for each in amounts for amount in each.values())
 
-    cpus = details.spell_out(data)
+    cpus = cpusets.spell_out(data)
     assert cpus.count(",") < 8192
-    assert details.spell_out(cpus.encode()) == cpus
+    assert cpusets.spell_out(cpus.encode()) == cpus
 
-    executable = details.shorten(data, len(data) % 120 + 1)
+    executable = executables.shorten(data, len(data) % 120 + 1)
     assert b"\n" not in labels.render({"exec": executable})
 
     with suppress(argparse.ArgumentTypeError):
-        for pattern in paths.CgroupPaths(compat._cgroup_paths(text)).globs:
+        flags.PATHS.set(given := argparse.Namespace(), flags.PATHS.parse(text))
+        for pattern in paths.CgroupPaths(given).globs:
             names = pattern.split("/")
             assert len(names) == 2 and not {"", ".", ".."} & set(names)

@@ -36,7 +36,8 @@ def fuzz_one(data):
         list(config.read_lines(node, _FILE))
 
     values = read_assignments(_FILE)
-    facts = variables.trusted_facts(values, 0).updated(variables.owners_facts(values))
+    facts = variables.owners_facts(values).overruled_by(variables.task_facts(values))
+    facts = facts.overruled_by(variables.prolog_facts(values))
     assert facts.time_limit is None or facts.time_limit > 0
     assert (variables.exit_code(values) or 0) >= 0
 

@@ -35,6 +35,11 @@ def fuzz_one(data):
             facts = job_file.record(content, "12[3]", "n1").facts
         except ValueError:
             continue
-        numbers = (facts.cpus, facts.time_limit, facts.start_time, facts.memory_requested)
+        numbers = (
+            facts.allocation.cpus,
+            facts.time_limit,
+            facts.start_time,
+            facts.allocation.memory_bytes,
+        )
         assert all((number or 0) >= 0 for number in numbers)
         assert b"\n" not in labels.render({"name": facts.name, "user": facts.user})

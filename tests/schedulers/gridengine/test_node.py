@@ -67,7 +67,7 @@ def test_the_shepherds_count_ends_a_job_and_completes_its_cpu_time(node, kernel,
     caplog.set_level("INFO")
     job = node.gridengine.job("1.1")
     job.begin().work(100)
-    staged.survey()
+    staged.read_processes()
     job.finish(exit_status=3, user=1.25, system=0.5)
     page = staged.page()
     ended = {"running": 0, "exit_code": 3, "cpu_usage_seconds_total": 1.75}
@@ -88,9 +88,9 @@ def test_what_the_shepherd_ran_before_the_job_is_not_the_jobs(node, kernel, stag
 def test_a_directory_that_is_being_removed_is_no_new_run(node, kernel, staged, first):
     job = node.gridengine.job("1.1")
     job.begin()
-    staged.survey()
+    staged.read_processes()
     job.finish(user=2)
-    staged.survey()
+    staged.read_processes()
     for file in sorted(job.directory.iterdir(), key=lambda file: file.name != first):
         file.unlink()
         page = staged.page()
@@ -104,18 +104,18 @@ def test_a_restart_is_a_new_run_and_a_further_one_replaces_it(node, kernel, stag
         job.begin()
         assert staged.page().job("1", "running", run=min(restarted + 1, 2)) == 1
         job.finish(user=seconds)
-        staged.survey()
+        staged.read_processes()
         job.remove()
-        staged.survey()
+        staged.read_processes()
     totals = staged.page().find("hpc_job_cpu_usage_seconds_total")
     assert {sample.labels["run"]: sample.value for sample in totals} == {"1": 5, "2": 1}
 
 
 def test_the_tasks_of_a_parallel_job_add_up(node, kernel, staged):
     node.gridengine.job("1.1").begin().work(10)
-    staged.survey()
+    staged.read_processes()
     task = node.gridengine.job("1.1/1.node1", add_grp_id=65401, pe_task_id="1.node1")
-    staged.survey()
+    staged.read_processes()
     rank = task.begin().work(20)
     daemon = rank.detach(own=40)
     assert (staged.processes("1"), staged.ticks("1")) == (3, 70)
@@ -127,7 +127,7 @@ def test_the_tasks_of_a_parallel_job_add_up(node, kernel, staged):
 
 def test_open_cluster_schedulers_scopes_are_read_as_cgroups(node, kernel, staged):
     node.gridengine.job("5.1", systemd_scope="ocs8012.5.scope").begin()
-    staged.survey()
+    staged.read_processes()
     node.cgroup(f"{OCS}/ocs8012.5.scope", cpu=5.0)
     node.gridengine.job("6.1", ja_task_id=1, systemd_scope="ocs8012.6.1.scope")
     node.cgroup(f"{OCS}/ocs8012.6.1.scope", cpu=6.0)
@@ -210,7 +210,7 @@ def test_huge_values_in_a_config_are_cut(node, staged):
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak < 20 << 20
-    assert {job.jobid: len(job.facts.name) for job in staged.agent.roster} == {"1": 4096, "2": 3}
+    assert {job.jobid: len(job.facts.name) for job in staged.views()} == {"1": 4096, "2": 3}
     assert (page.info("1")["name"], page.info("2")["queue"]) == ("n" * 256, "all.q")
 
 
@@ -238,4 +238,4 @@ def test_a_huge_name_in_a_packed_job_is_cut(node, staged):
     spool_packed_job(node, PACKED_JOB.replace(b"one\0", b"n" * (15 << 20) + b"\0", 1))
     page = staged.page()
     assert (page.info("1")["account"], page.job("1", "time_limit_seconds")) == ("acct", 600)
-    assert [job.facts.name for job in staged.agent.roster] == ["n" * 4096]
+    assert [job.facts.name for job in staged.views()] == ["n" * 4096]

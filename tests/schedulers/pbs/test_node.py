@@ -185,7 +185,7 @@ def test_a_cut_job_file_is_read_again_once_it_is_whole(v1, start):
 def test_a_senseless_attribute_costs_only_its_own_fact(v1, start):
     vnodes = {"exec_vnode": "(node1:ncpus=2:mem=lots)", "exec_host2": "node1:15002/0"}
     v1.pbs.job(1, queue="workq", **vnodes)
-    page = start(v1).page()
+    page = start(v1, "--no-collector.processes").page()
     assert (page.job(1, "cpus"), page.job(1, "memory_requested_bytes")) == (2, None)
     assert (page.info(1)["queue"], page.errors()) == ("workq", {"pbs": 1})
 

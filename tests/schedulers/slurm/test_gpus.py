@@ -4,8 +4,10 @@ import pytest
 
 from jobmeter.collectors.gpu.nvidia.driver import DriverReader
 from jobmeter.model.facts import Facts
+from jobmeter.model.job import JobView
 from jobmeter.model.node import Node
-from jobmeter.schedulers.slurm.gpus import SlurmSource
+from jobmeter.schedulers.slurm.allocation import GpuVariables, SlurmAllocation
+from jobmeter.schedulers.slurm.gpus import SlurmGpuSide
 from tests.support.fake_node.gpus import BY_MINOR, UUIDS, cap, mig_uuid
 from tests.support.gpu_series import held
 from tests.support.waiting import wait_for
@@ -19,9 +21,14 @@ def node(slurm_gpu_node):
 def devices(node, count, start_time=1):
     """The device that each index comes to."""
     described = Node(node.rootfs)
-    source, cards = SlurmSource(described), DriverReader(described).read().cards
-    told = (Facts(start_time=start_time, details={"SLURM_JOB_GPUS": str(i)}) for i in range(count))
-    claims = (source.claims(facts, cards) for facts in told)
+    source, cards = SlurmGpuSide(described), DriverReader(described).read().cards
+    own = (
+        SlurmAllocation(gpu_variables=GpuVariables("SLURM_JOB_GPUS", str(i))) for i in range(count)
+    )
+    told = (Facts(start_time=start_time, allocation=allocation) for allocation in own)
+    claims = (
+        source.claims(JobView(key=1, scheduler="slurm", jobid="1", facts=f), cards) for f in told
+    )
     return " ".join(str(own[0].names[0]).removeprefix("nvidia") if own else "-" for own in claims)
 
 

@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from jobmeter.schedulers.slurm.allocation import Steps, allocation_of
 from jobmeter.schedulers.slurm.node import SlurmNodeSide
 from tests.support.fake_node import MIB, FakeNode, write
 from tests.support.fake_node.slurm import SCOPE
@@ -361,3 +362,19 @@ def test_an_old_allocation_is_searched_for_a_name_again_only_once_it_changes(
     v1.slurm.task(job, 200, step="0", SLURM_JOB_NAME="late")
     agent.skip(31)
     assert agent.page().info(4)["name"] == "late"
+
+
+def test_what_is_kept_of_a_job_does_not_grow_with_its_steps(v2, start):
+    v2.slurm.prolog(1)
+    cgroup = v2.slurm.cgroup(1)
+    agent = start(v2)
+    sizes = []
+    for step in range(100, 400):
+        socket, directory = v2.slurm.step_socket(1, step), cgroup.directory() / f"step_{step}"
+        directory.mkdir()
+        agent.wait(0)
+        socket.unlink()
+        directory.rmdir()
+        sizes.append(len(repr(agent.views()[0].facts)))
+    assert len(set(sizes)) == 1
+    assert allocation_of(agent.views()[0].facts).steps == Steps(100, 399, has_named=True)

@@ -39,7 +39,7 @@ def test_the_totals_carry_over_from_step_to_step(node, kernel, staged):
     for number, total in enumerate((30, 60)):
         with step(node, kernel, number) as task:
             task.work(10)
-            staged.survey()
+            staged.read_processes()
             task.work(20).exit()
             assert staged.ticks("5") == total
         assert staged.page().job("5", "running") == 0

@@ -100,13 +100,13 @@ def test_no_text_of_the_owner_hides_who_it_is(v1, text):
 
 
 @pytest.mark.parametrize(("saved", "meant"), [("x", "x"), ("&#xE9;", "é"), ("é", "é")])
-def test_a_huge_name_is_not_kept_and_a_huge_allocation_is_read_whole(v1, stepped, saved, meant):
+def test_a_huge_name_is_not_kept_and_a_huge_allocation_is_read_whole(v1, start, saved, meant):
     name = "a" + saved * (15 * MIB // len(saved.encode()))
     hosts = "+".join([*(f"other{n}/0" for n in range(5000)), "n1/0-2"])
     save(v1, fields={"server_flags": 0}, Job_Name=name, exec_host=hosts)
-    agent = stepped(v1)
+    agent = start(v1)
     wait_for(lambda: agent.page().job(12, "cpus") == 3, "the job's CPUs")
-    (job,) = agent.agent.roster
+    (job,) = agent.views()
     assert len(job.facts.name) <= 4096
     assert job.facts.name.startswith("a" + meant * 255)
     assert job.facts.user == "alice"
@@ -122,9 +122,9 @@ def test_a_broken_file_costs_that_jobs_facts(v1, content):
     assert page.errors() == {"torque": 1}
 
 
-def test_a_save_does_not_end_the_job_and_its_exit_does(v1, stepped):
+def test_a_save_does_not_end_the_job_and_its_exit_does(v1, start):
     save(v1)
-    agent = stepped(v1)
+    agent = start(v1)
     save(v1, "12.srv.JC")
     (spool(v1) / "12.srv.JB").unlink()
     assert agent.page().job(12, "running") == 1

@@ -1,24 +1,30 @@
 """An agent that reads no node: scripted readings go into its meters, and out by its renderer."""
 
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from itertools import count
 
 from jobmeter._native.sampler import Meter, Sampler
 from jobmeter.base.health import Health
 from jobmeter.cgroup import readings
+from jobmeter.collectors.gpu import series as gpu_series
+from jobmeter.collectors.gpu.collector import sample_of
 from jobmeter.export import agent_series, native
 from jobmeter.export.json_jobs import JsonJobs
 from jobmeter.export.page import Page
-from jobmeter.export.plan import Plan, Sampling
+from jobmeter.export.plan import Plan
 from jobmeter.jobs.job import Job
 from jobmeter.model.facts import Facts
 from jobmeter.model.gpus import Gpu
-from jobmeter.model.series import Schema
+from jobmeter.model.job import JobState
+from jobmeter.model.sampling import Sampling
 
 GIB = 2**30
 LINGER = 120
 SPIKE_SECONDS = 0.3
-_SCHEMA = Schema((*native.JOB_FAMILIES, *native.GPU_FAMILIES), native.describe)
+_SCHEMA = native.schema(gpu_series.FAMILIES)
+_KEYS = count(1)
 _FAMILIES = [*_SCHEMA.families, *agent_series.FAMILIES]
 
 
@@ -66,12 +72,14 @@ class _Running:
     def __init__(self, script, sampler):
         facts = script.facts if script.tells_start else replace(script.facts, start_time=None)
         self.script = script
-        self.job = Job(script.scheduler, script.jobid, Meter(sampler), 0, None, facts)
+        self.job = Job(
+            next(_KEYS), script.scheduler, script.jobid, Meter(sampler), 0, None, facts=facts
+        )
         self.job.run, self.job.shown, self.job.exported = facts.run, True, True
         self._age = self._cpu = self._energy = 0
 
     def sample(self, now):
-        script, limit = self.script, self.script.facts.memory_requested
+        script, limit = self.script, self.script.facts.allocation.memory_bytes
         age = round(now - script.start, 3)
         step, self._age = age - self._age, age
         self._cpu += at_age(script.cores, age - step / 2) * step
@@ -100,7 +108,7 @@ class _Running:
         }
         self.job.meter.push({key: int(value) for key, value in values.items()}, sample=True)
         uses = [at_age(use, age) for use in script.gpus]
-        self.job.gpus = tuple(
+        gpus = (
             Gpu(
                 index,
                 f"GPU-{index:08x}-5f1c-4b7e-9d20-6a3e8c1f0b42",
@@ -111,9 +119,11 @@ class _Running:
             )
             for index, use in enumerate(uses, script.first_gpu)
         )
+        self.job.samples["gpu"] = list(map(sample_of, gpus))
 
     def finish(self, now):
         self.job.meter.finish()
+        self.job.state = JobState.FINAL
         self.job.ended_at = self.job.end_time = now
 
 
@@ -125,7 +135,7 @@ class SimulatedAgent:
         self.health.report("jobs", True)
         plan = Plan(_FAMILIES, native.CPUS, [], Sampling())
         self._sampler = Sampler(plan)
-        self._page = Page(self._sampler, plan.label_sets, [_SCHEMA])
+        self._page = Page(self._sampler, plan.label_sets, [_SCHEMA], time)
         self._own = agent_series.AgentSeries(lambda: (0, 0.1), self.health)
         self._json = JsonJobs(self._sampler, _FAMILIES)
         self._moments = []
@@ -144,9 +154,9 @@ class SimulatedAgent:
             if running.job.live:
                 running.sample(now)
                 if script.gpus:
-                    self._page.job_changed(running.job)
+                    self._page.jobs_changed([running.job.freeze(has_later_run=False)], [])
             elif now > script.end + LINGER:
-                self._page.job_dropped(self._jobs.pop(script).job)
+                self._page.jobs_changed([], [self._jobs.pop(script).job.key])
         self._sampler.read()
 
     def _happen(self, moment, script):
@@ -157,14 +167,14 @@ class SimulatedAgent:
         running.sample(moment)
         if moment == script.end:
             running.finish(moment)
-        self._page.job_changed(running.job)
+        self._page.jobs_changed([running.job.freeze(has_later_run=False)], [])
 
     def describe_agent(self):
-        self._page.publish(self, self._own.views(self.name, None))
+        self._page.show_node(self._own.entries(self.name, None))
 
     def metrics(self):
         return self._sampler.render()
 
     def jobs(self, now):
         """As `/api/v1/jobs`."""
-        return [self._json.describe(running.job, now) for running in self._jobs.values()]
+        return [self._json.describe(job, now) for job in self._page.shown_jobs()]

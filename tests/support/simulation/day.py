@@ -5,6 +5,7 @@ import math
 import random
 from dataclasses import dataclass, field
 
+from jobmeter.model.allocation import Allocation
 from jobmeter.model.facts import Facts
 from tests.support.simulation.agent import GIB, Script, at_age
 
@@ -47,8 +48,7 @@ class Day:
             "name": f"case-{jobid}",
             "start_time": self.start + at,
             "time_limit": math.ceil(2 * seconds / 600) * 600,
-            "cpus": cpus,
-            "memory_requested": int(gib * GIB),
+            "allocation": Allocation(cpus, memory_bytes=int(gib * GIB)),
         }
         script = {"cores": 0.95 * cpus, "memory": 0.6 * gib * GIB, **script}
         made = Script(jobid, Facts(**known | (facts or {})), seconds, scheduler=scheduler, **script)

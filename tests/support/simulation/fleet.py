@@ -3,6 +3,7 @@
 import math
 import random
 
+from jobmeter.model.allocation import Allocation
 from jobmeter.model.facts import Facts
 from tests.support.simulation.agent import GIB, Script
 
@@ -43,8 +44,7 @@ class Fleet:
             name=f"experiment-{chance.randrange(10**4)}",
             start_time=start,
             time_limit=_LONGEST,
-            cpus=cpus,
-            memory_requested=memory,
+            allocation=Allocation(cpus, memory_bytes=memory),
         )
         busy, held = cpus * chance.uniform(0.1, 1), memory * chance.uniform(0.05, 0.8)
         return Script(

@@ -70,9 +70,9 @@ def _poll_cluster(day, scheduler, nodes):
         jobs = {}
         for _, script in near:
             job = jobs.setdefault((script.jobid, script.facts.run), _queue_job(script, now))
-            job.cpus += script.facts.cpus
+            job.cpus += script.facts.allocation.cpus
             job.gpus += len(script.gpus)
-            job.memory_bytes += script.facts.memory_requested
+            job.memory_bytes += script.facts.allocation.memory_bytes
         listed = list(jobs.values())
         events.record(now, listed, [])
         inventory = queue.ClusterInventory([_node(name, near, now) for name in nodes], queues)
@@ -104,11 +104,11 @@ def _queue_job(script, now):
 
 def _node(name, near, now):
     live = [script for node, script in near if node == name and script.start <= now < script.end]
-    cpus = sum(script.facts.cpus for script in live)
+    cpus = sum(script.facts.allocation.cpus for script in live)
     return queue.ClusterNode(
         *(name, queue.load_state(64, cpus), ["batch", "gpu"], 64, 2, 256 * GIB, cpus),
         allocated_gpus=sum(len(script.gpus) for script in live),
-        allocated_memory_bytes=sum(script.facts.memory_requested for script in live),
+        allocated_memory_bytes=sum(script.facts.allocation.memory_bytes for script in live),
     )
 
 

@@ -1,43 +1,54 @@
 """One job's GPUs: what the sources claim for it, and which GPUs that comes to."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from jobmeter.collectors.gpu.inventory import Inventory
 from jobmeter.collectors.gpu.shares import place_of
-from jobmeter.jobs.job import Job
 from jobmeter.model.gpu_names import Claim, Name
 from jobmeter.model.gpus import Gpu, Place
+from jobmeter.model.job import JobView
 
 PROCESS_LIST = "NVML's process list"
 
 
 @dataclass(eq=False)
 class Assignment:
-    job: Job
+    job: JobView
     told: Sequence[Claim] = ()  # by the scheduler: spellings of one answer, the best first
-    listed: Claim | None = None  # by a site's mapping files
+    clues: object = None  # what the scheduler went by then
+    ask_at: float = math.inf
+    asked_before_nvml: bool = False  # which alone knows all MIG instances
 
     gpus: dict[Place, Gpu] = field(default_factory=dict)
-    origin: str | None = None  # None while no source speaks for the job
+    origin: str | None = None  # None while no source tells the job's GPUs
     unknown: tuple[Name, ...] = ()  # claimed, but not found on the node
+    reported_unknown: tuple[Name, ...] = ()
     # An epilog takes a job's GPUs away one by one. The finished job should still show them all.
     released: dict[Place, Gpu] = field(default_factory=dict)
 
     millijoules: dict[Place, int] = field(default_factory=dict)
     crowded: set[Place] = field(default_factory=set)  # where others used the GPU when last seen
     _settled: tuple[Claim, ...] = ()
+    _resolved_from: object = None
 
     @property
-    def is_unspoken_for(self) -> bool:
+    def is_unclaimed(self) -> bool:
+        """Whether neither the scheduler nor a mapping file says which GPUs it has."""
         return self.origin in (None, PROCESS_LIST)
 
-    def resolve(self, inventory: Inventory) -> None:
+    def resolve(self, listed: Claim | None, inventory: Inventory) -> None:
+        """Find the GPUs that the scheduler names, or else those in a site's mapping files."""
+        given = self.told, listed, inventory, len(inventory.caps)
+        if given == self._resolved_from:
+            return
+        self._resolved_from = given
         naming = tuple(claim for claim in self.told if claim.names)
-        naming = naming or ((self.listed,) if self.listed else ())
+        naming = naming or ((listed,) if listed else ())
         if not naming:
             self.unknown, self._settled = (), ()
-            if self.told or not self.is_unspoken_for:
+            if self.told or not self.is_unclaimed:
                 self.hold(self.told[0].origin if self.told else None, [])
             return
         options = [(claim, [inventory.find(name) for name in claim.names]) for claim in naming]
@@ -48,7 +59,7 @@ class Assignment:
         self.unknown = tuple(n for n, gpu in zip(claim.names, found, strict=True) if not gpu)
         if any(found):
             self.hold(claim.origin, list(filter(None, found)))
-        elif not self.is_unspoken_for:
+        elif not self.is_unclaimed:
             self.hold(None, [])
 
     def hold(self, origin: str | None, gpus: Sequence[Gpu]) -> None:

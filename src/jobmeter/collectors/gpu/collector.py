@@ -1,270 +1,232 @@
-"""Keeps every job's GPUs, and the mapping files, up to date. Has a thread, and never calls NVML."""
+"""One round of the GPU collector: who holds which GPU, who has used it, and the mapping files."""
 
-import logging
 import math
-import threading
-import time
 from collections.abc import Iterable, Sequence
 from functools import partial
 
-from jobmeter.agent import Agent
 from jobmeter.base.findings import Finding
-from jobmeter.collectors.gpu import diagnosis, inventory, mapping_writer, monitor, sources
+from jobmeter.collectors.gpu import diagnosis, inventory, mapping_writer, series
 from jobmeter.collectors.gpu.assignment import Assignment
+from jobmeter.collectors.gpu.nvidia import session
 from jobmeter.collectors.gpu.owners import find_owners
-from jobmeter.collectors.gpu.settings import Settings
+from jobmeter.collectors.gpu.settings import GpuSettings
+from jobmeter.collectors.gpu.sources import GpuSources
 from jobmeter.collectors.gpu.usage import GpuUsage
-from jobmeter.jobs.job import Job
-from jobmeter.model.gpus import GpuReading
-
-log = logging.getLogger(__name__)
+from jobmeter.collectors.protocol import Collector, Report, Round, Services, Surroundings
+from jobmeter.model.gpus import Gpu, GpuReading
+from jobmeter.model.job import JobKey, JobState, JobView
+from jobmeter.model.series import Sample, in_units
 
 _REVIEW = 30  # how often all is read and written again, though nothing is known to have changed
 _READ_MAPPING = 0.5
-_RETRY = 1
-_SHORTEST_PAUSE = 0.05
-_WAIT_AT_START = 1
-_WAIT_ONCE = 2 * monitor.PATIENCE
+_RETRY_WRITING = 1
+_WAIT_AT_START, _WAIT_ONCE = 1, 2 * session.TIMEOUT  # for NVML's first answer
 
 
-class Keeper:
-    def __init__(self, agent: Agent, settings: Settings) -> None:
-        self._agent = agent
-        self._node = agent.node
-        self._roster = agent.roster
-        self._health = agent.node.health
+class GpuCollector(Collector):
+    """No round waits for NVML, so jobs get their GPUs even while it hangs."""
+
+    def __init__(
+        self, surroundings: Surroundings, services: Services, settings: GpuSettings
+    ) -> None:
+        self._node = surroundings.node
+        self._health = surroundings.node.health
+        self._once = surroundings.once
+        self._services = services
         self._settings = settings
-        self._wake = threading.Event()
-        self._stopping = threading.Event()
-        self._once = agent.tracker.is_one_look
-        self._sources = sources.Sources(agent.node, settings.read, self._once)
-        self._monitor = monitor.Monitor(settings.interval, self._health, self._wake.set)
-        self._ledger = GpuUsage()
+        self._sources = GpuSources(self._node, settings.read, services.calls)
+        self._nvml = session.NvmlSession(services, self._health)
+        self._usage = GpuUsage()
         self._inventory = inventory.Inventory()
-
-        self._stamps: dict[Job, object] = {}  # these two are used under the roster's lock
-        self._touched: set[Job] = set()
-        self._holdings: dict[Job, Assignment] = {}
-        self._asked_with: dict[Assignment, object] = {}
-        self._ask_at: dict[Assignment, float] = {}
-        # Slurm's indices may count MIG instances, so these are asked again once NVML has spoken.
-        self._provisional: set[Assignment] = set()
-        self._lingering: set[Assignment] = set()  # ended, and still to get their last energy
-        self._entered: GpuReading | None = None
+        self._assignments: dict[JobKey, Assignment] = {}
         self._written: dict[str, bytes] | None = None
-        self._review_at = self._mapping_at = 0.0
+        self._review_at = self._mapping_at = -math.inf
         self._write_at = math.inf
-        self._is_wanted = self._was_hanging = False
-        self._health.declare("gpu", *["nvml"] * settings.nvml)
+        self._start_up_ends: float | None = None
+        self._health.declare(*["nvml"] * settings.nvml)
         self._health.declare(*["dcgm_mapping"] * bool(settings.read or settings.write))
 
-    def notice(self, job: Job, dropped: bool = False) -> None:
-        """Under the roster's lock."""
-        stamp = None if dropped else (job.live, job.exported, sources.stamp(job))
-        if self._stamps.get(job) == stamp:
-            return
-        if dropped:
-            del self._stamps[job]
-        else:
-            self._stamps[job] = stamp
-        self._touched.add(job)
-        self._wake.set()
-
-    def read_once(self) -> None:
-        self._first_steps(_WAIT_ONCE)
-
-    def start(self) -> None:
-        self._first_steps(_WAIT_AT_START)
-        threading.Thread(target=self._run, name="gpu", daemon=True).start()
-
-    def stop(self) -> None:
-        self._stopping.set()
-        self._wake.set()
-        self._monitor.want(False)
-
-    def findings(self) -> Iterable[Finding]:
-        if self._may_use_nvml() and not self._is_wanted:
-            self._monitor.want(True)
-            self._monitor.wait_for(lambda state: state.attempts, _WAIT_ONCE)
-            self._update_inventory(self._monitor.state)
-        state = self._monitor.state if self._may_use_nvml() else None
-        return diagnosis.findings(self._node, self._settings, self._inventory, self._ledger, state)
-
-    def _first_steps(self, patience: float) -> None:
-        """The files of a job that only NVML can place should outlast a restart of the agent."""
-        self._guarded_step(may_write=False)
-        if self._is_wanted:
-            self._monitor.wait_for(lambda state: state.attempts, patience)
-        self._guarded_step(may_write=True)
-
-    def _run(self) -> None:
-        while not self._stopping.wait(_SHORTEST_PAUSE):
-            self._wake.wait(self._next_due() - time.monotonic())
-            self._wake.clear()
-            if not self._stopping.is_set():
-                self._guarded_step(may_write=True)
-        self._monitor.want(False)
-        self._sources.close()
-
-    def _next_due(self) -> float:
-        due = [self._review_at, self._write_at, *self._ask_at.values()]
-        if self._ledger.live:
-            due.append(self._mapping_at)
-        if self._is_wanted or self._monitor.state.is_open:
-            due.append(time.monotonic() + max(_RETRY, 2 * self._monitor.interval))
-        if not self._was_hanging:
-            due.append(self._monitor.hangs_at)
-        return min(due)
-
-    def _guarded_step(self, may_write: bool) -> None:
-        try:
-            self._step(may_write)
-        except Exception as error:
-            log.debug("keeping GPUs failed", exc_info=True)
-            self._health.error("internal", "keeping GPUs", repr(error))
-            self._review_at = 0
-            self._stopping.wait(_RETRY)
-
-    def _step(self, may_write: bool) -> None:
-        now, state = time.monotonic(), self._monitor.state
-        is_review = now >= self._review_at
-        touched = self._take_touched()
-        if is_review:
+    def collect(self, round: Round) -> Report:
+        now, reading = round.now, self._nvml.take()
+        if is_review := now >= self._review_at:
             self._review_at = now + _REVIEW
             self._sources.forget_configuration()
-        if is_review or any(holding.job.live for holding in touched):
+        changed = self._follow(round.jobs)
+        if is_review or any(assignment.job.live for assignment in changed):
             self._sources.read_driver()
-        has_other_gpus = self._update_inventory(state)
-        everyone = has_other_gpus or is_review
-        if touched or now >= self._mapping_at:
-            everyone |= self._sources.read_mapping()
-            self._mapping_at = now + _READ_MAPPING if self._settings.read else math.inf
-        changed = touched | self._ask_schedulers(touched, state, has_other_gpus)
-        if everyone:
-            changed.update(holding for holding in self._holdings.values() if holding.job.live)
-        moved = [holding for holding in changed if self._resolve(holding, state)]
-        if changed or is_review:
-            self._ledger.set_live(h for h in self._holdings.values() if h.job.live)
-        ended = {holding for holding in touched if not holding.job.live and holding.gpus}
-        self._lingering |= ended
+        if self._settings.read and (changed or now >= self._mapping_at):
+            self._sources.read_mapping()
+            self._mapping_at = now + _READ_MAPPING
+        self._ask_schedulers(self._update_inventory(), now)
+        moved = [each for each in self._assignments.values() if self._resolve(each)]
+        self._usage.set_live(each for each in self._assignments.values() if each.job.live)
+        self._account(reading)
 
-        survey = self._take_survey(state)
-        self._publish({*changed, *self._lingering, *self._ledger.live}, survey)
-        self._is_wanted = self._may_use_nvml() and any(
-            holding.gpus or (holding.is_unspoken_for and holding.job.exported)
-            for holding in self._ledger.live
+        ended = [each for each in changed if not each.job.live and each.gpus]
+        is_wanted = self._wants_nvml()
+        self._nvml.ask(is_wanted, is_due=bool(round.is_tick or moved or ended))
+        # The file of a job that only NVML can place should outlast a restart of the agent.
+        if not (is_starting := self._is_starting(is_wanted, now)):
+            self._write_mapping(is_review, now)
+        if self._settings.read or self._written is not None:
+            self._health.report("dcgm_mapping", self._sources.works("dcgm_mapping"))
+        return Report(
+            self._samples(),
+            success=self._sources.works("gpu"),
+            is_idle=not is_wanted,
+            wake_at=min(self._next_due(), (is_starting and self._start_up_ends) or math.inf),
+            is_complete=not (is_starting or self._awaits_last_energy()),
         )
-        self._monitor.want(self._is_wanted, hurry=bool(moved or ended))
-        if may_write:
-            self._write_mapping(is_review)
 
-    def _take_touched(self) -> set[Assignment]:
-        with self._roster.lock:
-            jobs, self._touched = self._touched, set()
-            dropped = {job for job in jobs if job not in self._stamps}
-        gone = {self._holdings.pop(job) for job in dropped if job in self._holdings}
-        for holding in gone:
-            self._asked_with.pop(holding, None)
-            self._ask_at.pop(holding, None)
-        if gone:
-            self._provisional -= gone
-            self._lingering -= gone
-            self._ledger.set_live(h for h in self._ledger.live if h not in gone)
-        return {self._holdings.setdefault(job, Assignment(job)) for job in jobs - dropped}
-
-    def _update_inventory(self, state: monitor.State) -> bool:
-        before = self._inventory
-        self._inventory = inventory.combine(
-            self._sources.driver, state.survey, state.is_open, self._settings.order
+    def findings(self, jobs: Sequence[JobView]) -> Iterable[Finding]:
+        nvml = self._nvml if self._may_use_nvml() else None
+        if nvml and not nvml.call.has_answered:
+            nvml.ask(is_wanted=True, is_due=True)
+            nvml.take(wait=True)
+            self._update_inventory()
+        return diagnosis.findings(
+            self._node, self._settings, self._sources, self._inventory, self._usage, nvml
         )
-        return self._inventory != before
 
-    def _ask_schedulers(
-        self, touched: set[Assignment], state: monitor.State, has_other_gpus: bool
-    ) -> set[Assignment]:
-        now = time.monotonic()
-        due = {holding for holding, moment in self._ask_at.items() if moment <= now}
-        for holding in touched:
-            job = holding.job
-            # What Slurm's indices meant when the job started holds for all its life.
-            is_news = self._asked_with.get(holding) != sources.stamp(job)
-            if is_news or (job.live and job.scheduler == "pbs"):
-                due.add(holding)
-        if has_other_gpus:  # indices meant nothing while the driver did not answer
-            due |= {h for h in self._holdings.values() if h.job.live and not h.told}
-        if state.is_open:
-            due |= {holding for holding in self._provisional if holding.job.live}
-            self._provisional.clear()
-        else:
-            self._provisional |= due
-        if asked := list(due):
-            self._asked_with.update({holding: sources.stamp(holding.job) for holding in asked})
-            moments = self._sources.ask(asked, self._inventory.cards)
-            self._ask_at.update(zip(asked, moments, strict=True))
-        return due
+    def _follow(self, jobs: Sequence[JobView]) -> list[Assignment]:
+        """Give each job its assignment. Returns those whose jobs have changed in what matters."""
+        before, changed = self._assignments, []
+        self._assignments = {job.key: before.get(job.key) or Assignment(job) for job in jobs}
+        for job in jobs:
+            assignment = self._assignments[job.key]
+            earlier, assignment.job = assignment.job, job
+            is_new = job.key not in before
+            if earlier.revision == job.revision and not is_new:
+                continue
+            side = self._sources.side_of(job.scheduler)
+            clues = side and side.clues(job)
+            if is_new or clues != assignment.clues:
+                assignment.clues, assignment.ask_at = clues, -math.inf
+            elif job.live and not earlier.live and side and side.is_polled:
+                assignment.ask_at = -math.inf
+            elif (earlier.live, earlier.exported) == (job.live, job.exported):
+                continue
+            changed.append(assignment)
+        return changed
 
-    def _resolve(self, holding: Assignment, state: monitor.State) -> bool:
+    def _update_inventory(self) -> bool:
+        """Whether the node's GPUs have changed."""
+        before, nvml = self._inventory, self._nvml
+        found = inventory.combine(
+            self._sources.driver, nvml.reading, nvml.is_open, self._settings.order
+        )
+        if found == before and found.caps is before.caps:
+            return False  # the same object is the quickest to compare
+        self._inventory = found
+        return found != before
+
+    def _ask_schedulers(self, has_other_gpus: bool, now: float) -> None:
+        """What an index meant when the job started holds for all its life, with two exceptions."""
+        due = []
+        for assignment in self._assignments.values():
+            meant_nothing = has_other_gpus and not assignment.told  # the driver had not answered
+            may_count_instances = assignment.asked_before_nvml and self._nvml.is_open
+            if assignment.ask_at <= now or (
+                assignment.job.live and (meant_nothing or may_count_instances)
+            ):
+                assignment.asked_before_nvml = not self._nvml.is_open
+                due.append(assignment)
+        if due:
+            self._sources.ask(due, self._inventory.cards, now)
+
+    def _resolve(self, assignment: Assignment) -> bool:
         """Whether the job now holds other GPUs. One that has ended keeps those that it had."""
-        before = holding.gpus.keys()
-        if not holding.job.live and (before or holding.released):
+        before = assignment.gpus.keys()
+        if not assignment.job.live and (before or assignment.released):
             return False
-        holding.listed = self._sources.listed(holding.job)
-        holding.resolve(self._inventory)
-        has_last_word = state.is_open or state.failure or not self._may_use_nvml()
-        if holding.unknown and has_last_word and self._inventory.cards:
-            missing = ", ".join(map(str, holding.unknown))
-            self._health.error("gpu", f"job {holding.job.jobid}", f"has {missing}, not found here")
-        return holding.gpus.keys() != before
+        assignment.resolve(self._sources.listed(assignment.job), self._inventory)
+        if assignment.unknown != assignment.reported_unknown and self._knows_all_gpus():
+            assignment.reported_unknown = assignment.unknown
+            if missing := ", ".join(map(str, assignment.unknown)):
+                cause = f"has {missing}, not found here"
+                self._health.error("gpu", f"job {assignment.job.jobid}", cause)
+        return assignment.gpus.keys() != before
 
-    def _take_survey(self, state: monitor.State) -> GpuReading | None:
-        """Enters a new survey in the ledger, and returns the one in force."""
-        hangs = time.monotonic() >= self._monitor.hangs_at
-        if hangs and not self._was_hanging:
-            self._health.error("nvml", "a call to NVML", f"no answer in {monitor.PATIENCE:g} s")
-        self._was_hanging = hangs
-        if hangs or state.attempts:
-            self._health.report("nvml", not (hangs or state.failure))
-        if hangs or state.failure:
-            self._ledger.interrupt()
-            return None
-        if state.survey and state.survey is not self._entered:
-            self._entered = survey = state.survey
-            pids = {process.pid for use in survey.uses.values() for process in use.processes or ()}
-            jobs = [holding.job for holding in self._ledger.live] if pids else []
-            self._ledger.enter(survey, find_owners(self._agent, pids, jobs), self._inventory)
-        return state.survey if state.is_open else None
+    def _knows_all_gpus(self) -> bool:
+        may_learn_more = self._may_use_nvml() and not (
+            self._nvml.is_open or self._nvml.call.failure
+        )
+        return bool(self._inventory.cards) and not may_learn_more
 
-    def _publish(self, holdings: Iterable[Assignment], survey: GpuReading | None) -> None:
-        """All at once, so that a page never shows one sharer's view without the other's."""
-        concerned = [h for h in holdings if h.gpus or h.released or h.job.gpus]
-        # One look cannot tell what energy a job has used so far.
-        news = [(h.job, self._ledger.gpus(h, survey, not self._once)) for h in concerned]
-        with self._roster.lock:
-            for job, gpus in news:
-                if gpus != job.gpus:
-                    job.gpus = gpus
-                    self._roster.announce(job)
-        self._lingering = set(filter(self._ledger.is_counting, self._lingering))
+    def _account(self, reading: GpuReading | None) -> None:
+        if self._nvml.call.failure:
+            self._usage.interrupt()
+        elif reading:
+            pids = {process.pid for use in reading.uses.values() for process in use.processes or ()}
+            jobs = [assignment.job for assignment in self._usage.live] if pids else []
+            owners = find_owners(self._node.proc, pids, jobs, self._services.job_of_process)
+            self._usage.enter(reading, owners, self._inventory)
 
     def _may_use_nvml(self) -> bool:
         has_driver = self._sources.driver.cards or self._node.path("/dev/nvidiactl").exists()
         return self._settings.nvml and bool(has_driver)
 
-    def _write_mapping(self, is_review: bool) -> None:
+    def _wants_nvml(self) -> bool:
+        return self._may_use_nvml() and any(
+            assignment.gpus or (assignment.is_unclaimed and assignment.job.exported)
+            for assignment in self._usage.live
+        )
+
+    def _is_starting(self, wants_nvml: bool, now: float) -> bool:
+        """Whether NVML's first answer is still worth waiting for."""
+        if self._start_up_ends is None:
+            self._start_up_ends = now + (_WAIT_ONCE if self._once else _WAIT_AT_START) * wants_nvml
+        call = self._nvml.call
+        has_failed = call.failure and not call.is_running and not self._nvml.is_open
+        return now < self._start_up_ends and wants_nvml and not (self._nvml.reading or has_failed)
+
+    def _awaits_last_energy(self) -> bool:
+        ending = (each for each in self._assignments.values() if each.job.state is JobState.ENDING)
+        return any(map(self._usage.is_counting, ending))
+
+    def _next_due(self) -> float:
+        due = [self._review_at, self._write_at, *(a.ask_at for a in self._assignments.values())]
+        return min(due + [self._mapping_at] * bool(self._settings.read and self._usage.live))
+
+    def _samples(self) -> dict[JobKey, Sequence[Sample]]:
+        samples: dict[JobKey, Sequence[Sample]] = {}
+        for key, assignment in self._assignments.items():
+            if assignment.gpus or assignment.released or assignment.job.samples:
+                # One look cannot tell what energy a job has used so far.
+                gpus = self._usage.gpus(assignment, self._nvml.current, with_energy=not self._once)
+                samples[key] = list(map(sample_of, gpus))
+        return samples
+
+    def _write_mapping(self, is_review: bool, now: float) -> None:
         directory = self._settings.write
         if not directory or self._settings.only_looks:
             return
-        wanted = _mapping(self._ledger.live)
-        if is_review or time.monotonic() >= self._write_at or wanted != self._written:
+        wanted = mapping_writer.contents(
+            (gpu, each.job.jobid) for each in self._usage.live for gpu in each.gpus.values()
+        )
+        if is_review or now >= self._write_at or wanted != self._written:
             self._written, self._write_at = wanted, math.inf
             write = partial(mapping_writer.reconcile, directory, wanted, self._settings.leave_empty)
-            if not self._sources.attempt("write", directory, lambda: write() or True):
-                self._write_at = time.monotonic() + _RETRY
+            if not self._sources.attempt(
+                "dcgm_mapping", "write", directory, lambda: write() or True
+            ):
+                self._write_at = now + _RETRY_WRITING
 
 
-def _mapping(holdings: Sequence[Assignment]) -> dict[str, bytes]:
-    jobids: dict[str, list[str]] = {}
-    for holding in holdings:
-        for name in filter(None, map(mapping_writer.file_name, holding.gpus.values())):
-            jobids.setdefault(name, []).append(holding.job.jobid)
-    return {name: mapping_writer.render(own) for name, own in jobids.items()}
+def sample_of(gpu: Gpu) -> Sample:
+    values = {
+        series.SHARED: gpu.shared,
+        series.UTILIZATION: in_units(gpu.utilization, 4),
+        series.MEMORY_USED: gpu.memory_used,
+        series.MEMORY_TOTAL: gpu.memory_total,
+        series.ENERGY: in_units(gpu.energy_joules, 3),
+    }
+    labels = {
+        "gpu": gpu.index,
+        "uuid": gpu.uuid,
+        "gpu_instance": gpu.instance,
+        "minor": gpu.minor,
+        "model": gpu.model,
+        "instance_uuid": gpu.instance_uuid,
+    }
+    return Sample(values, series.GPU, labels)

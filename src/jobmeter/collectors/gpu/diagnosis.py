@@ -4,69 +4,72 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from jobmeter.base.findings import Finding
-from jobmeter.collectors.gpu import inventory, mapping_reader, monitor
+from jobmeter.base.findings import Finding, some_jobs
+from jobmeter.collectors.gpu import inventory, mapping_reader
 from jobmeter.collectors.gpu.assignment import Assignment
 from jobmeter.collectors.gpu.inventory import Inventory
 from jobmeter.collectors.gpu.nvidia.driver import GPUS
-from jobmeter.collectors.gpu.settings import Settings
+from jobmeter.collectors.gpu.nvidia.session import NvmlSession
+from jobmeter.collectors.gpu.settings import GpuSettings
 from jobmeter.collectors.gpu.shares import place_of
+from jobmeter.collectors.gpu.sources import GpuSources
 from jobmeter.collectors.gpu.usage import GpuUsage
 from jobmeter.model.gpus import Gpu
 from jobmeter.model.node import Node
 
-_MOST_NAMED = 5
-_FIXES = {
-    "slurm": "call the packaged slurm-hook from Prolog and Epilog, and list the GPUs in gres.conf",
-    "pbs": "enable the devices controller in the cgroup hook's configuration",
-}
-
 
 def findings(
-    node: Node, settings: Settings, known: Inventory, ledger: GpuUsage, state: monitor.State | None
+    node: Node,
+    settings: GpuSettings,
+    sources: GpuSources,
+    known: Inventory,
+    usage: GpuUsage,
+    nvml: NvmlSession | None,
 ) -> Iterator[Finding]:
     if not known.cards:
         yield Finding("warn", f"GPUs: none in {node.proc / GPUS}", "load NVIDIA's driver")
-    if state:
-        yield _nvml(state)
+    if nvml:
+        yield _nvml(nvml)
     elif not settings.nvml:
         yield Finding("ok", "NVML: not used, by --no-gpu.nvml")
-    yield from _gpus(known, ledger)
+    yield from _gpus(known, usage)
     for name in filter(None, settings.order or ()):
         if not known.find(name):
             yield Finding("warn", f"--gpu.dcgm-order names {name}, which is not on this node")
-    yield from _jobs(ledger.live, sees_processes=bool(state and state.is_open))
+    yield from _jobs(usage.live, sources, sees_processes=bool(nvml and nvml.is_open))
     if settings.read:
         yield _directory(settings.read, "read", os.R_OK)
     if settings.write:
         yield _directory(settings.write, "write", os.W_OK)
 
 
-def _nvml(state: monitor.State) -> Finding:
-    if state.failure or not state.survey:
+def _nvml(nvml: NvmlSession) -> Finding:
+    if nvml.call.failure or not nvml.reading:
         return Finding(
             "warn",
-            f"NVML: {state.failure or 'does not answer'}; the use of GPUs is not measured",
+            f"NVML: {nvml.call.failure or 'does not answer'}; the use of GPUs is not measured",
             "check that nvidia-smi works for the agent's user, or give --no-gpu.nvml",
         )
-    answering, count = len(state.survey.cards), state.survey.count
+    answering, count = len(nvml.reading.cards), nvml.reading.count
     return Finding(
         "ok" if answering == count else "warn", f"NVML: {answering} of {count} GPUs answer"
     )
 
 
-def _gpus(known: Inventory, ledger: GpuUsage) -> Iterator[Finding]:
+def _gpus(known: Inventory, usage: GpuUsage) -> Iterator[Finding]:
     gpus = {
         place_of(gpu := inventory.identity(card, instance)): gpu
         for card in known.cards
         for instance in (None, *(part.instance for part in card.slices))
     }
-    for holding in ledger.live:
-        gpus |= holding.gpus
+    for assignment in usage.live:
+        gpus |= assignment.gpus
     for place, gpu in gpus.items():
-        holders = [holding for holding in ledger.live if place in holding.gpus]
-        told = sorted(f"job {holding.job.jobid}, from {holding.origin}" for holding in holders)
-        idle = "divided among jobs" if ledger.holders(place) else "no job"
+        holders = [assignment for assignment in usage.live if place in assignment.gpus]
+        told = sorted(
+            f"job {assignment.job.jobid}, from {assignment.origin}" for assignment in holders
+        )
+        idle = "divided among jobs" if usage.holders(place) else "no job"
         yield Finding("ok", f"{_describe(gpu)}: {'; '.join(told) or idle}")
 
 
@@ -81,22 +84,25 @@ def _describe(gpu: Gpu) -> str:
     return ", ".join(filter(None, facts))
 
 
-def _jobs(holdings: list[Assignment], sees_processes: bool) -> Iterator[Finding]:
-    silent: dict[str, list[str]] = {}
-    for holding in holdings:
-        if holding.unknown:
-            missing = ", ".join(map(str, holding.unknown))
-            yield Finding("warn", f"job {holding.job.jobid} has {missing}, not found on this node")
-        elif holding.is_unspoken_for:
-            silent.setdefault(holding.job.scheduler, []).append(holding.job.jobid)
+def _jobs(
+    assignments: list[Assignment], sources: GpuSources, sees_processes: bool
+) -> Iterator[Finding]:
+    unclaimed: dict[str, list[str]] = {}
+    for assignment in assignments:
+        if assignment.unknown:
+            missing = ", ".join(map(str, assignment.unknown))
+            yield Finding(
+                "warn", f"job {assignment.job.jobid} has {missing}, not found on this node"
+            )
+        elif assignment.is_unclaimed:
+            unclaimed.setdefault(assignment.job.scheduler, []).append(assignment.job.jobid)
     seen = "show only once used" if sees_processes else "cannot be known"
-    for scheduler, jobids in silent.items():
-        some = ", ".join(sorted(jobids)[:_MOST_NAMED])
-        jobs = f"{len(jobids)} jobs, such as {some}" if jobids[1:] else f"job {some}"
+    for scheduler, jobids in unclaimed.items():
+        side = sources.side_of(scheduler)
         yield Finding(
             "warn",
-            f"no source speaks for {jobs}: GPUs {seen}",
-            _FIXES.get(scheduler, "name a hook's files with --gpu.dcgm-mapping.read"),
+            f"no source names the GPUs of {some_jobs(sorted(jobids))}, so they {seen}",
+            side.fix if side else "name a hook's files with --gpu.dcgm-mapping.read",
         )
 
 

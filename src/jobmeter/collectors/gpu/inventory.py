@@ -45,14 +45,17 @@ def identity(card: Card, instance: int | None = None) -> Gpu:
 
 
 def combine(
-    driver: Driver, survey: GpuReading | None, is_current: bool, order: Sequence[Name | None] | None
+    driver: Driver,
+    reading: GpuReading | None,
+    is_current: bool,
+    order: Sequence[Name | None] | None,
 ) -> Inventory:
-    """Instances may have been recreated since a survey that is not current."""
+    """Instances may have been recreated since a reading that is not current."""
     cards = driver.cards
-    if survey:
+    if reading:
         # In a device cgroup NVML sees only some GPUs, and numbers those from zero.
-        sees_all = survey.count >= len(cards)
-        told = [card if is_current else replace(card, slices=()) for card in survey.cards]
+        sees_all = reading.count >= len(cards)
+        told = [card if is_current else replace(card, slices=()) for card in reading.cards]
         cards = tuple(_add(card, told, sees_all, is_current) for card in cards) or tuple(told)
     if order is not None:
         cards = tuple(replace(card, index=_position(card, order)) for card in cards)

@@ -31,6 +31,15 @@ def render(jobids: Iterable[str]) -> bytes:
     return "".join(f"{line}\n" for line in sorted(lines)).encode()
 
 
+def contents(held: Iterable[tuple[Gpu, str]]) -> dict[str, bytes]:
+    """The files by name, given each GPU with the id of a job that holds it."""
+    jobids: dict[str, list[str]] = {}
+    for gpu, jobid in held:
+        if name := file_name(gpu):
+            jobids.setdefault(name, []).append(jobid)
+    return {name: render(own) for name, own in jobids.items()}
+
+
 def reconcile(directory: Path, wanted: Mapping[str, bytes], leave_empty: bool) -> None:
     """Make the mapping files the wanted ones. Raises the first `OSError`, having tried all."""
     if not os.path.isdir(directory):

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from jobmeter.base.errors import UserError
-from jobmeter.base.flags import directory
+from jobmeter.base.flags import Flag, directory_flag
 
 if TYPE_CHECKING:
     from jobmeter.model.gpu_names import Name
@@ -15,9 +15,8 @@ if TYPE_CHECKING:
 _GAP = "-"
 
 
-class Settings(NamedTuple):
+class GpuSettings(NamedTuple):
     nvml: bool = True
-    interval: float = 2
     read: Path | None = None
     write: Path | None = None
     leave_empty: bool = False
@@ -42,53 +41,43 @@ def _order(text: str) -> "list[Name | None]":
     return order
 
 
-def add_flags(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add(
-        "--gpu.nvml",
-        action=argparse.BooleanOptionalAction,
-        default=True,
-        help="read GPUs' use and processes from NVIDIA's library",
-    )
-    add(
-        "--gpu.dcgm-mapping.write",
-        type=directory,
-        metavar="DIR",
-        help="keep the files from which dcgm-exporter labels its series with jobs",
-    )
-    add(
-        "--gpu.dcgm-mapping.read",
-        type=directory,
-        metavar="DIR",
-        help="learn jobs' GPUs from the files of the site's own DCGM hook",
-    )
-    add(
-        "--gpu.dcgm-mapping.idle",
-        choices=("remove", "empty"),
-        default="remove",
-        help="what becomes of an idle GPU's file (default: %(default)s)",
-    )
-    add(
-        "--gpu.dcgm-order",
-        type=_order,
-        metavar="LIST",
-        help="the GPUs as DCGM numbers them, if not in PCI order: nvidia2,0000:07:00.0,GPU-...",
-    )
-    parser.set_defaults(only_looks=False)
+_NVML = Flag("--gpu.nvml", "read GPUs' use and processes from NVIDIA's library", default=True)
+_WRITE = directory_flag(
+    "--gpu.dcgm-mapping.write",
+    "keep the files from which dcgm-exporter labels its series with jobs",
+)
+_READ = directory_flag(
+    "--gpu.dcgm-mapping.read", "learn jobs' GPUs from the files of the site's own DCGM hook"
+)
+_IDLE = Flag(
+    "--gpu.dcgm-mapping.idle",
+    "what becomes of an idle GPU's file",
+    "remove",
+    str,
+    choices=("remove", "empty"),
+)
+_ORDER: "Flag[list[Name | None] | None]" = Flag(
+    "--gpu.dcgm-order",
+    "the GPUs as DCGM numbers them, if not in PCI order: nvidia2,0000:07:00.0,GPU-...",
+    None,
+    _order,
+    "LIST",
+)
+FLAGS = (_NVML, _WRITE, _READ, _IDLE, _ORDER)
 
 
-def from_flags(flags: argparse.Namespace) -> Settings:
-    read, write = flags.gpu_dcgm_mapping_read, flags.gpu_dcgm_mapping_write
+def from_flags(flags: argparse.Namespace) -> GpuSettings:
+    read, write = _READ.value(flags), _WRITE.value(flags)
     if read and write and read.resolve() == write.resolve():
         raise UserError(f"--gpu.dcgm-mapping.read and .write both name {read}; give it to one")
     for flag, path in (("read", read), ("write", write)):
         if path and os.path.lexists(path) and not os.path.isdir(path):
             raise UserError(f"--gpu.dcgm-mapping.{flag}: {path} is not a directory")
-    return Settings(
-        nvml=flags.gpu_nvml,
+    return GpuSettings(
+        nvml=_NVML.value(flags),
         read=read,
         write=write,
-        leave_empty=flags.gpu_dcgm_mapping_idle == "empty",
-        order=flags.gpu_dcgm_order,
+        leave_empty=_IDLE.value(flags) == "empty",
+        order=_ORDER.value(flags),
         only_looks=flags.only_looks,
     )

@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from jobmeter.jobs.job import Job
 from jobmeter.model.gpus import Gpu, GpuProcess, Place, Use
+from jobmeter.model.job import JobKey
 
 
 def place_of(gpu: Gpu) -> Place:
@@ -21,14 +21,14 @@ def whole(gpu: Gpu, use: Use) -> Gpu:
     )
 
 
-def part(gpu: Gpu, use: Use, job: Job, owners: Mapping[int, Job]) -> Gpu:
+def part(gpu: Gpu, use: Use, job: JobKey, owners: Mapping[int, JobKey]) -> Gpu:
     gpu = replace(gpu, memory_total=use.memory_total)
     if use.processes is None:
         return gpu
     # If no process is any job's, the jobs' work may be done for them, as by a daemon.
     if use.processes and not any(process.pid in owners for process in use.processes):
         return gpu
-    own = [process for process in use.processes if owners.get(process.pid) is job]
+    own = [process for process in use.processes if owners.get(process.pid) == job]
     ratios = [process.utilization for process in own if process.utilization is not None]
     is_known = use.utilization is not None and len(ratios) == len(own)
     return replace(

@@ -1,121 +1,111 @@
-"""Reads what the driver, the schedulers and a site's hook have written, each with a deadline."""
+"""Reads what the driver, the schedulers and a site's hook say of GPUs, each under a deadline."""
 
 import math
-import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
+from jobmeter.base.clock import Backoff
 from jobmeter.base.deadline import DeadlineRunner
 from jobmeter.collectors.gpu import mapping_reader
 from jobmeter.collectors.gpu.assignment import Assignment
 from jobmeter.collectors.gpu.nvidia.driver import GPUS, Driver, DriverReader
-from jobmeter.jobs.job import Job
 from jobmeter.model.gpu_names import Claim
 from jobmeter.model.gpus import Card
+from jobmeter.model.job import JobView
 from jobmeter.model.node import Node
-from jobmeter.schedulers.pbs import gpus as pbs
-from jobmeter.schedulers.slurm import gpus as slurm
+from jobmeter.schedulers.gpu_side import GpuSide
+from jobmeter.schedulers.registry import all_schedulers
 
 T = TypeVar("T")
 
-_TIMEOUT, _ONE_SHOT_TIMEOUT = 2.0, 30.0
-_SOONEST, _LATEST = 0.25, 10
+_POLL_PERIOD = 10
+_POLL_NEW_JOB = Backoff(0.25, _POLL_PERIOD, growth=1 / 8)
 
 
-def stamp(job: Job) -> object:
-    """Differs whenever the job's scheduler may have something new to say."""
-    return [job.facts.details.get(name) for name in (*slurm.VARIABLES, *pbs.VARIABLES)]
-
-
-class Sources:
+class GpuSources:
     """What does not answer leaves its last answer standing."""
 
-    def __init__(self, node: Node, mapping: Path | None, once: bool) -> None:
+    def __init__(self, node: Node, mapping: Path | None, calls: DeadlineRunner) -> None:
         self.driver = Driver()
         self._node = node
         self._mapping = mapping
-        self._timeout = _ONE_SHOT_TIMEOUT if once else _TIMEOUT
+        self._calls = calls
         self._listing: mapping_reader.Listing = {}
-        self._errands = DeadlineRunner()
         self._driver_reader = DriverReader(node)
-        self._slurm = slurm.SlurmSource(node)
-        self._pbs = pbs.PbsSource(node)
-        self._failing: set[str] = set()
+        self._sides: dict[str, GpuSide | None] = {}
+        self._failing: set[tuple[str, str]] = set()
 
-    def attempt(self, topic: str, subject: object, call: Callable[[], T]) -> T | None:
-        """None if the call failed or hangs, which shows in the agent's own series."""
-        answer, source = None, "dcgm_mapping" if topic in ("read", "write") else "gpu"
-        try:
-            answer = self._errands.run(topic, call, self._timeout)
-            self._failing.discard(topic)
-        except OSError as error:
-            self._node.health.error(source, subject, error.strerror or error)
-            self._failing.add(topic)
-        own = {"read", "write"} if source == "dcgm_mapping" else {"driver", "schedulers"}
-        self._node.health.report(source, not self._failing & own)
+    def works(self, source: str) -> bool:
+        return all(failed != source for failed, _ in self._failing)
+
+    def attempt(self, source: str, topic: str, subject: object, call: Callable[[], T]) -> T | None:
+        """None if the call failed or hangs. The source then does not work until it succeeds."""
+        if (answer := self._calls.attempt(source, topic, subject, call)) is None:
+            self._failing.add((source, topic))
+        else:
+            self._failing.discard((source, topic))
         return answer
 
-    def close(self) -> None:
-        self._errands.close()
+    def side_of(self, scheduler: str) -> GpuSide | None:
+        if scheduler not in self._sides:
+            known = all_schedulers().get(scheduler)
+            self._sides[scheduler] = known.gpu_side(self._node) if known else None
+        return self._sides[scheduler]
 
     def forget_configuration(self) -> None:
-        self._slurm.forget()
-        self._pbs.forget()
+        for side in filter(None, self._sides.values()):
+            side.forget_configuration()
 
     def read_driver(self) -> None:
-        driver = self.attempt("driver", self._node.proc / GPUS, self._driver_reader.read)
+        driver = self.attempt("gpu", "driver", self._node.proc / GPUS, self._driver_reader.read)
         self.driver = driver or self.driver
 
-    def read_mapping(self) -> bool:
-        """Whether it has changed."""
-        before = self._listing
+    def read_mapping(self) -> None:
         if self._mapping:
             read = partial(mapping_reader.read, self._mapping, self._node.health)
-            listing = self.attempt("read", self._mapping, read)
-            self._listing = before if listing is None else listing
-        return self._listing != before
+            listing = self.attempt("dcgm_mapping", "read", self._mapping, read)
+            self._listing = self._listing if listing is None else listing
 
-    def listed(self, job: Job) -> Claim | None:
+    def listed(self, job: JobView) -> Claim | None:
         names = self._listing.get(job.jobid)
         return Claim(f"the files in {self._mapping}", tuple(names)) if names else None
 
-    def ask(self, holdings: Sequence[Assignment], cards: Sequence[Card]) -> list[float]:
-        """Bring what the schedulers have told up to date. Returns when to ask about each again."""
+    def ask(self, assignments: Sequence[Assignment], cards: Sequence[Card], now: float) -> None:
+        """Bring what the schedulers have told up to date, and set when to ask again."""
+        jobs = [assignment.job for assignment in assignments]
         answers = self.attempt(
+            "gpu",
             "schedulers",
             "the scheduler's GPU files",
-            lambda: [self._claims(holding.job, cards) for holding in holdings],
+            lambda: [self._claims(job, cards) for job in jobs],
         )
         if answers is None:
-            return [time.monotonic() + _TIMEOUT] * len(holdings)
-        for holding, claims in zip(holdings, answers, strict=True):
+            for assignment in assignments:
+                assignment.ask_at = now + self._calls.timeout
+            return
+        for assignment, claims in zip(assignments, answers, strict=True):
             # The files go before the job does, and those that are left say no less than before.
-            if claims and not set(claims) < set(holding.told):
-                holding.told = claims
+            if claims and not set(claims) < set(assignment.told):
+                assignment.told = claims
+            assignment.ask_at = self._next_poll(assignment, now)
         if any(name.kind == "cap" for claims in answers for c in claims for name in c.names):
-            self.attempt("driver", "the driver's MIG table", self._driver_reader.read_caps)
-        return list(map(_next_time, holdings))
+            self.attempt("gpu", "driver", "the driver's MIG table", self._driver_reader.read_caps)
 
-    def _claims(self, job: Job, cards: Sequence[Card]) -> list[Claim]:
+    def _claims(self, job: JobView, cards: Sequence[Card]) -> list[Claim]:
         try:
-            if job.scheduler == "slurm":
-                return self._slurm.claims(job.facts, cards)
-            if job.scheduler == "pbs":
-                return self._pbs.claims(job.jobid, job.facts.details)
+            return side.claims(job, cards) if (side := self._sides[job.scheduler]) else []
         except (OSError, ValueError) as error:
             self._node.health.error("gpu", f"job {job.jobid}", error)
-        return []
+            return []
 
-
-def _next_time(holding: Assignment) -> float:
-    """PBS's hook writes some time after it has made the cgroup, and again if a job is resized."""
-    job, now = holding.job, time.monotonic()
-    if job.scheduler != "pbs" or not job.live:
-        return math.inf
-    # On a common beat, so that many jobs cost one wake-up.
-    beat = now + _LATEST - now % _LATEST
-    if holding.told or job.found_time is None:
-        return beat
-    return min(now + max(_SOONEST, (now - job.found_at) / 8), beat)
+    def _next_poll(self, assignment: Assignment, now: float) -> float:
+        job, side = assignment.job, self._sides[assignment.job.scheduler]
+        if not (side and side.is_polled and job.live):
+            return math.inf
+        # On a common beat, so that many jobs cost one wake-up.
+        beat = now + _POLL_PERIOD - now % _POLL_PERIOD
+        if assignment.told or job.found_time is None:
+            return beat
+        return min(_POLL_NEW_JOB.next_try(job.found_at, now), beat)

@@ -6,25 +6,25 @@ from dataclasses import replace
 from jobmeter.collectors.gpu import shares
 from jobmeter.collectors.gpu.assignment import PROCESS_LIST, Assignment
 from jobmeter.collectors.gpu.inventory import Inventory
-from jobmeter.jobs.job import Job
 from jobmeter.model.gpu_names import Name
 from jobmeter.model.gpus import Gpu, GpuReading, Place, Use
+from jobmeter.model.job import JobKey
 
 
 class GpuUsage:
     def __init__(self) -> None:
         self.live: list[Assignment] = []
         self._holders: dict[str | None, list[tuple[int | None, Assignment]]] = {}
-        self._owners: Mapping[int, Job] = {}
-        # Each GPU's energy counter at the last survey, and the job that had it to itself then.
+        self._owners: Mapping[int, JobKey] = {}
+        # Each GPU's energy counter at the last reading, and the job that had it to itself then.
         self._counters: dict[Place, tuple[int, Assignment]] = {}
 
-    def set_live(self, holdings: Iterable[Assignment]) -> None:
-        self.live = list(holdings)
+    def set_live(self, assignments: Iterable[Assignment]) -> None:
+        self.live = list(assignments)
         self._holders = {}
-        for holding in self.live:
-            for card, instance in holding.gpus:
-                self._holders.setdefault(card, []).append((instance, holding))
+        for assignment in self.live:
+            for card, instance in assignment.gpus:
+                self._holders.setdefault(card, []).append((instance, assignment))
 
     def holders(self, place: Place) -> set[Assignment]:
         """To hold a whole GPU is to hold each of its instances."""
@@ -32,11 +32,14 @@ class GpuUsage:
         on_card = self._holders.get(card, ())
         return {holder for at, holder in on_card if at == instance or None in (at, instance)}
 
-    def enter(self, survey: GpuReading, owners: Mapping[int, Job], inventory: Inventory) -> None:
+    def enter(
+        self, reading: GpuReading, owners: Mapping[int, JobKey], inventory: Inventory
+    ) -> None:
+        """Book the energy since the last reading. `owners` has the job of each pid."""
         self._owners = owners
-        self._learn_from_processes(survey, inventory)
+        self._learn_from_processes(reading, inventory)
         counters, self._counters = self._counters, {}
-        for place, use in survey.uses.items():
+        for place, use in reading.uses.items():
             if use.millijoules is None:
                 continue
             if place in counters:
@@ -51,15 +54,15 @@ class GpuUsage:
                     self._counters[place] = (use.millijoules, holder)
                 else:
                     holder.crowded.add(place)
-        # Across a survey with no reading, a job that stays loses no energy.
+        # Across a reading that lacks the counter, a job that stays loses no energy.
         for place, (before, holder) in counters.items():
-            unread = survey.uses.get(place, Use()).millijoules is None
+            unread = reading.uses.get(place, Use()).millijoules is None
             if unread and self.holders(place) == {holder}:
                 self._counters[place] = (before, holder)
 
-    def is_counting(self, holding: Assignment) -> bool:
-        """Whether the next survey will add to the job's energy."""
-        return any(holder is holding for _, holder in self._counters.values())
+    def is_counting(self, assignment: Assignment) -> bool:
+        """Whether the next reading will add to the job's energy."""
+        return any(holder is assignment for _, holder in self._counters.values())
 
     def interrupt(self) -> None:
         """NVML is silent. What it says later may not be booked to a job that has left meanwhile."""
@@ -67,50 +70,50 @@ class GpuUsage:
         self._counters = dict(staying)
 
     def gpus(
-        self, holding: Assignment, survey: GpuReading | None, with_energy: bool
+        self, assignment: Assignment, reading: GpuReading | None, with_energy: bool
     ) -> tuple[Gpu, ...]:
-        live, gpus = holding.job.live, []
-        for place, gpu in (holding.gpus if live else holding.released | holding.gpus).items():
-            use = survey.uses.get(place) if survey else None
-            if not live:
-                earlier = (old for old in holding.job.gpus if shares.place_of(old) == place)
-                gpu = replace(gpu, memory_total=next(earlier, gpu).memory_total)
-            elif use and self._is_alone(holding, place, use):
+        live, gpus = assignment.job.live, []
+        for place, gpu in (
+            assignment.gpus if live else assignment.released | assignment.gpus
+        ).items():
+            use = reading.uses.get(place) if reading else None
+            if live and use and self._is_alone(assignment, place, use):
                 gpu = shares.whole(gpu, use)
-            elif use:
-                gpu = shares.part(gpu, use, holding.job, self._owners)
+            elif live and use:
+                gpu = shares.part(gpu, use, assignment.job.key, self._owners)
             shared = live and len(self.holders(place)) > 1
-            is_counted = with_energy and place in holding.millijoules
+            is_counted = with_energy and place in assignment.millijoules
             is_told = not live or (use and use.millijoules is not None and not shared)
             energy = None
-            if is_counted and is_told and place not in holding.crowded:
-                energy = holding.millijoules[place] / 1000
+            if is_counted and is_told and place not in assignment.crowded:
+                energy = assignment.millijoules[place] / 1000
             gpus.append(replace(gpu, shared=shared, energy_joules=energy))
         return tuple(sorted(gpus, key=lambda gpu: (gpu.index or 0, gpu.instance or 0)))
 
-    def _is_alone(self, holding: Assignment, place: Place, use: Use) -> bool:
+    def _is_alone(self, assignment: Assignment, place: Place, use: Use) -> bool:
         """A process of no job, such as an MPS server, works for the job that was given the GPU."""
-        allowed = {holding.job} if holding.is_unspoken_for else {holding.job, None}
+        key = assignment.job.key
+        allowed = {key} if assignment.is_unclaimed else {key, None}
         users = {self._owners.get(process.pid) for process in use.processes or ()}
-        return self.holders(place) <= {holding} and users <= allowed
+        return self.holders(place) <= {assignment} and users <= allowed
 
-    def _learn_from_processes(self, survey: GpuReading, inventory: Inventory) -> None:
+    def _learn_from_processes(self, reading: GpuReading, inventory: Inventory) -> None:
         """A job keeps a GPU that it has used, even idle, until another job turns up there."""
-        used: dict[Job, set[Place]] = {}
-        for place, use in survey.uses.items():
+        used: dict[JobKey, set[Place]] = {}
+        for place, use in reading.uses.items():
             for process in use.processes or ():
                 if job := self._owners.get(process.pid):
                     used.setdefault(job, set()).add(place)
-        learners = [h for h in self.live if h.is_unspoken_for and (h.gpus or h.job in used)]
-        taken = {place for holding in learners for place in used.get(holding.job, ())}
-        for holding in learners:
-            places = used.get(holding.job, set()) | {
+        learners = [h for h in self.live if h.is_unclaimed and (h.gpus or h.job.key in used)]
+        taken = {place for assignment in learners for place in used.get(assignment.job.key, ())}
+        for assignment in learners:
+            places = used.get(assignment.job.key, set()) | {
                 place
-                for place in holding.gpus
-                if place not in taken and all(h.is_unspoken_for for h in self.holders(place))
+                for place in assignment.gpus
+                if place not in taken and all(h.is_unclaimed for h in self.holders(place))
             }
             found = (inventory.find(Name("uuid", uuid or "", at)) for uuid, at in places)
             gpus = list(filter(None, found))
-            holding.hold(PROCESS_LIST if gpus else None, gpus)
+            assignment.hold(PROCESS_LIST if gpus else None, gpus)
         if learners:
             self.set_live(self.live)

@@ -1,98 +1,126 @@
-"""One pass over the jobs that have no cgroup: from their schedulers' origins to their meters."""
+"""One pass over the jobs that have no cgroup: from their schedulers' origins to their readings."""
 
-import time
+import math
 from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
+from typing import Literal
 
 from jobmeter._native.procfs import Process
-from jobmeter.agent import Agent
+from jobmeter.base.clock import Backoff
+from jobmeter.base.findings import Finding
 from jobmeter.cgroup import readings
 from jobmeter.collectors.processes.accounting import Usage
 from jobmeter.collectors.processes.membership import JobProcesses, Membership
-from jobmeter.collectors.processes.reader import Reader
-from jobmeter.collectors.processes.totals import push_cpu_time
-from jobmeter.jobs.job import Job
-from jobmeter.jobs.users import Users
+from jobmeter.collectors.processes.reader import ProcReader
+from jobmeter.collectors.protocol import Collector, Report, Round, Services, Surroundings
 from jobmeter.model.facts import UNKNOWN, Facts
+from jobmeter.model.job import JobKey, JobView
+from jobmeter.model.series import Sample, Values
 
 # /proc counts in hundredths of a second, which is 2% of this.
 _SHORTEST_RATE_SPAN = 0.5
 _MOST_ASKED = 8
-_FIRST_RETRY = 0.1
+_RETRY = Backoff(0.1)
 
 
 @dataclass(eq=False)
 class _Followed:
-    job: Job
-    family: JobProcesses = field(default_factory=JobProcesses)
+    """An ended job keeps its accounts while it lingers, since its next step can revive it."""
+
+    job: JobView
+    since: float
+    learnt: Facts = UNKNOWN  # which the job's view shows only later
+    processes: JobProcesses = field(default_factory=JobProcesses)
+    usage: Usage | None = None
     is_active: bool = False
-    since: float = field(default_factory=time.monotonic)
-    ask_scheduler_at: float | None = None
-    ask_processes_at: float | None = 0
-    rated_at: float = 0
-
-    def retry_time(self) -> float:
-        """Twice as late each time."""
-        now = time.monotonic()
-        return now + max(now - self.since, _FIRST_RETRY)
+    ask_scheduler_at: float = math.inf
+    ask_processes_at: float = -math.inf
+    rated_at: float = -math.inf
 
 
-class Survey:
-    """For use from one thread."""
+class ProcessCollector(Collector):
+    def __init__(self, surroundings: Surroundings, services: Services) -> None:
+        self._surroundings = surroundings
+        self._services = services
+        node, descriptors = surroundings.node, surroundings.sampling.descriptors // 2
+        self._reader = ProcReader(node, services.calls, descriptors)
+        self._membership = Membership(self._reader, node.trusted_owners)
+        self._followed: dict[JobKey, _Followed] = {}
+        self._told_membership = -1
+        self._has_read_all = True
+        # Of the round in progress:
+        self._report, self._now = Report(), 0.0
 
-    def __init__(self, agent: Agent, reader: Reader) -> None:
-        self._agent = agent
-        self._reader = reader
-        self._desks = {desk.scheduler.name: desk for desk in agent.tracker.desks}
-        self._membership = Membership(reader, agent.node.trusted_owners)
-        self._users = Users(agent.node, reader.errands, reader.timeout)
-        self._followed: dict[Job, _Followed] = {}
-        self._live: dict[Job, _Followed] = {}
+    def collect(self, round: Round) -> Report:
+        self._now = round.now
+        self._report.samples.clear()  # of a round that failed; its facts are still news
+        self._follow(round.jobs)
+        live = [entry for entry in self._followed.values() if entry.job.live]
+        if round.is_tick or round.at_scrape or self._surroundings.once:
+            self._has_read_all = self._read_all(live, round.is_tick)
+        if self._told_membership != self._membership.changes:
+            self._told_membership = self._membership.changes
+            self._report.processes = {
+                process.pid: entry.job.key
+                for entry in live
+                for process in entry.processes.accounts.in_reading_order()
+            }
+        report, self._report = self._report, Report()
+        report.success = self._has_read_all
+        report.is_idle = not any(e.is_active or e.ask_scheduler_at < math.inf for e in live)
+        return report
 
-    @property
-    def has_work(self) -> bool:
-        return any(e.is_active or e.ask_scheduler_at is not None for e in self._live.values())
+    def findings(self, jobs: Sequence[JobView]) -> Iterable[Finding]:
+        from jobmeter.collectors.processes import diagnosis
 
-    def job_of(self, pid: int) -> Job | None:
-        """As of the last pass. Unlike the rest, for any thread."""
-        family = self._membership.family_at(pid)
-        entries = list(self._live.values()) if family else []
-        return next((entry.job for entry in entries if entry.family is family), None)
+        measured = (job for job in jobs if job.source == "processes")
+        counts = {job.jobid: self._services.read(job, readings.PROCESSES) for job in measured}
+        return diagnosis.findings(self._surroundings.node, counts) if counts else ()
 
-    def note_change(self, job: Job) -> None:
-        """An ended job keeps its ledger while it lingers, since its next step can revive it."""
-        with self._agent.roster.lock:
-            is_wanted = job in self._agent.roster and not job.cgroup_path
-            is_live = is_wanted and job.live
-        entry = self._followed.setdefault(job, _Followed(job))
-        if is_live:
-            self._live[job], entry.ask_scheduler_at = entry, 0
-            return
-        self._live.pop(job, None)
+    def _follow(self, jobs: Sequence[JobView]) -> None:
+        wanted = {job.key: job for job in jobs if job.lacks_cgroup}
+        for key in self._followed.keys() - wanted.keys():  # dropped, or given a cgroup after all
+            self._deactivate(self._followed.pop(key))
+        for key, job in wanted.items():
+            known = self._followed.get(key)
+            entry = self._followed[key] = known or _Followed(job, self._now)
+            has_changed = not known or entry.job.revision != job.revision
+            entry.job = job
+            if has_changed and job.live:
+                entry.ask_scheduler_at = -math.inf
+            elif has_changed:
+                self._take_last_reading(entry)
+
+    def _take_last_reading(self, entry: _Followed) -> None:
+        try:
+            if entry.is_active:  # its starter may still be there, with the last of its time
+                self._read(entry.processes.uid, [entry], is_tick=False)
+        finally:
+            self._deactivate(entry)
+        if entry.usage or entry.job.facts.cpu_time:
+            self._report.samples[entry.job.key] = [Sample(_totals(entry))]
+
+    def _deactivate(self, entry: _Followed) -> None:
         if entry.is_active:
-            if is_wanted:  # its starter may still be there, with the last of its time
-                self._read(entry.family.uid, [entry], is_tick=False)
-            self._membership.leave(entry.family)
-        entry.is_active = False
-        if not is_wanted:
-            del self._followed[job]
+            entry.is_active = False
+            self._membership.leave(entry.processes)
 
-    def run(self, is_tick: bool) -> bool:
+    def _read_all(self, live: Sequence[_Followed], is_tick: bool) -> bool:
         """Rates come from ticks alone, so that a scrape changes none. False if a read hung."""
-        now = time.monotonic()
-        for entry in self._live.values():
-            if entry.ask_scheduler_at is not None and entry.ask_scheduler_at <= now:
-                self._ask_scheduler(entry)
         by_user: defaultdict[int | None, list[_Followed]] = defaultdict(list)
-        for entry in self._live.values():
+        for entry in live:
+            if entry.ask_scheduler_at <= self._now:
+                self._ask_scheduler(entry)
             if entry.is_active:
-                by_user[entry.family.uid].append(entry)
+                by_user[entry.processes.uid].append(entry)
         if not by_user:
             return True
 
         unplaced = self._membership.update()
-        # The spool can name a new task's origin late, and without a notice.
+        # The spool can name a new task's origin late, and without an inotify event.
         if uids := {seen.uid for seen in unplaced if self._membership.may_begin_a_task(seen)}:
             for entry in (entry for uid in uids for entry in by_user[uid]):
                 self._ask_scheduler(entry)
@@ -101,33 +129,33 @@ class Survey:
         return all([self._read(uid, jobs, is_tick) for uid, jobs in by_user.items()])  # noqa: C419
 
     def _ask_scheduler(self, entry: _Followed) -> None:
-        job, desk = entry.job, self._desks[entry.job.scheduler]
-        call = partial(desk.scheduler.origins, job.jobid, desk.spools.files(job.jobid), job.facts)
+        job = entry.job
+        ask_origins = self._surroundings.schedulers[job.scheduler].origins
+        files, known = list(map(Path, job.spool_entries)), entry.learnt.overruled_by(job.facts)
+        call = partial(ask_origins, job.jobid, files, known)
         answer = self._reader.attempt(job.scheduler, f"job {job.jobid}", call)
         if answer is None:
-            entry.ask_scheduler_at = entry.retry_time()
+            entry.ask_scheduler_at = _RETRY.next_try(entry.since, self._now)
             return
         origins, facts = answer
-        if job.facts.user is None:
-            facts, _ = self._users.complete(facts)
-        self._add_facts(job, facts)
-        lacks_owner = origins and job.facts.uid is None
-        entry.ask_scheduler_at = entry.retry_time() if lacks_owner else None
-        self._membership.set_owner(entry.family, job.facts.uid)
+        self._learn(entry, facts)
+        uid = facts.uid if known.uid is None else known.uid
+        lacks_owner = origins and uid is None
+        entry.ask_scheduler_at = (
+            _RETRY.next_try(entry.since, self._now) if lacks_owner else math.inf
+        )
+        self._membership.set_owner(entry.processes, uid)
         if not entry.is_active and (origins or job.source == "processes"):
             entry.is_active = True
-            self._membership.enter(entry.family)
-        self._membership.set_origins(entry.family, origins)
+            self._membership.enter(entry.processes)
+        self._membership.set_origins(entry.processes, origins)
 
-    def _add_facts(self, job: Job, facts: Facts) -> None:
-        if facts is not UNKNOWN:
-            with self._agent.roster.lock:
-                if (known := facts.updated(job.facts)) != job.facts:
-                    job.facts = known
-                    self._agent.roster.announce(job)
+    def _learn(self, entry: _Followed, facts: Facts) -> None:
+        if facts is not UNKNOWN and (learnt := facts.overruled_by(entry.learnt)) != entry.learnt:
+            self._report.facts[entry.job.key] = entry.learnt = learnt
 
     def _read(self, uid: int | None, jobs: list[_Followed], is_tick: bool) -> bool:
-        orders = [entry.family.ledger.in_reading_order() for entry in jobs]
+        orders = [entry.processes.accounts.in_reading_order() for entry in jobs]
         processes = [process for order in orders for process in order]
         failures = self._reader.update(uid, processes) if processes else {}
         if failures is None:
@@ -135,21 +163,21 @@ class Survey:
         for process, number in failures.items():
             self._reader.note_failure(process.pid, number)
         for entry, order in zip(jobs, orders, strict=True):
-            if entry.family.start is None:
+            if entry.processes.start is None:
                 continue  # absent is not zero
-            usage, departed = entry.family.ledger.settle(_among(order, failures))
+            entry.usage, departed = entry.processes.accounts.settle(_among(order, failures))
             self._membership.remove(departed)
-            self._push(entry, usage, is_tick)
+            self._add_sample(entry, entry.usage, is_tick)
             self._ask_processes(entry)
         return True
 
-    def _push(self, entry: _Followed, usage: Usage, is_tick: bool) -> None:
-        job, now = entry.job, time.monotonic()
-        rate = not entry.rated_at or (is_tick and now - entry.rated_at >= _SHORTEST_RATE_SPAN)
-        if rate:
-            entry.rated_at = now
+    def _add_sample(self, entry: _Followed, usage: Usage, is_tick: bool) -> None:
+        history: Literal["memory", "memory and rate"] = "memory"
+        is_first = entry.rated_at == -math.inf
+        if is_first or (is_tick and self._now - entry.rated_at >= _SHORTEST_RATE_SPAN):
+            history, entry.rated_at = "memory and rate", self._now
         values = {
-            readings.MAJOR_FAULTS: usage.spent.major_faults,
+            **_totals(entry),
             readings.MEMORY_USAGE: usage.anon + usage.shmem,
             readings.MEMORY_ANON: usage.anon,
             readings.MEMORY_SHMEM: usage.shmem,
@@ -157,29 +185,33 @@ class Survey:
             readings.PROCESSES: usage.processes,
             readings.THREADS: usage.threads,
         }
-        user, system = (
-            usage.spent.user * readings.CLOCK_TICK,
-            usage.spent.system * readings.CLOCK_TICK,
-        )
-        with self._agent.roster.lock:
-            if job.cgroup_path:
-                return
-            push_cpu_time(job, user, system)
-            if job.live:
-                job.meter.push(values, sample=True, rate=rate)
-            if job.source != "processes":
-                job.source = "processes"
-                self._agent.roster.announce(job)
+        self._report.samples[entry.job.key] = [Sample(values, history=history)]
+        if entry.job.source != "processes":
+            self._report.sources[entry.job.key] = "processes"
 
     def _ask_processes(self, entry: _Followed) -> None:
-        due, job, family = entry.ask_processes_at, entry.job, entry.family
-        if due is None or not family.ledger.members or due > time.monotonic():
+        job, members = entry.job, entry.processes.accounts.members
+        if entry.ask_processes_at > self._now or not members:
             return
-        pids = [process.pid for process in family.ledger.members[:_MOST_ASKED]]
-        call = partial(self._desks[job.scheduler].scheduler.ask_processes, pids)
-        facts = self._reader.attempt(("tasks", family.uid), f"job {job.jobid}", call)
-        entry.ask_processes_at = None if facts else entry.retry_time()
-        self._add_facts(job, facts or UNKNOWN)
+        pids = [process.pid for process in members[:_MOST_ASKED]]
+        call = partial(self._surroundings.schedulers[job.scheduler].ask_processes, pids)
+        facts = self._reader.attempt(("tasks", entry.processes.uid), f"job {job.jobid}", call)
+        entry.ask_processes_at = math.inf if facts else _RETRY.next_try(entry.since, self._now)
+        self._learn(entry, facts or UNKNOWN)
+
+
+def _totals(entry: _Followed) -> Values:
+    """The processes miss the last interval, and the scheduler's final count misses daemons."""
+    user, system, faults = entry.usage.spent if entry.usage else (0, 0, None)
+    user, system = user * readings.CLOCK_TICK, system * readings.CLOCK_TICK
+    if counted := entry.job.facts.cpu_time:
+        user, system = max(user, round(counted[0] * 1e9)), max(system, round(counted[1] * 1e9))
+    return {
+        readings.CPU_USER: user,
+        readings.CPU_SYSTEM: system,
+        readings.CPU_USAGE: user + system,
+        readings.MAJOR_FAULTS: faults,
+    }
 
 
 def _among(processes: list[Process], failures: dict[Process, int]) -> dict[Process, int]:

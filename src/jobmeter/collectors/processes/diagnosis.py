@@ -1,21 +1,17 @@
 """What `doctor` says of the jobs that are measured by their processes."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 
-from jobmeter.base.findings import Finding
-from jobmeter.cgroup.readings import PROCESSES
-from jobmeter.jobs.job import Job
+from jobmeter.base.findings import Finding, some_jobs
 from jobmeter.model.node import Node
 
-_MOST_NAMED = 5
 
-
-def findings(node: Node, jobs: Sequence[Job]) -> Iterator[Finding]:
-    counts = [job.meter.get(PROCESSES) for job in jobs]
-    total = sum(filter(None, counts))
-    yield Finding("ok", f"process mode: {total} processes of {len(jobs)} jobs, in {node.proc}")
-    lacking = [job.jobid for job, count in zip(jobs, counts, strict=True) if count is None]
+def findings(node: Node, counts: Mapping[str, int | None]) -> Iterator[Finding]:
+    """`counts` are of each job's processes, by its id."""
+    total, jobs = sum(filter(None, counts.values())), len(counts)
+    yield Finding("ok", f"process mode: {total} processes of {jobs} jobs, in {node.proc}")
+    lacking = [jobid for jobid, count in counts.items() if count is None]
     if not lacking:
         return
     if node.is_this_machine and not os.access(node.proc / "1/status", os.R_OK):
@@ -28,8 +24,7 @@ def findings(node: Node, jobs: Sequence[Job]) -> Iterator[Finding]:
     else:
         yield Finding(
             "warn",
-            f"process mode: no process found of {len(lacking)} jobs, "
-            f"such as {', '.join(lacking[:_MOST_NAMED])}",
+            f"process mode: no process found of {some_jobs(lacking)}",
             "none, if they have started nothing on this node yet; in a container, run the agent "
             "in the host's namespace of pids",
         )

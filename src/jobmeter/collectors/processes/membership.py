@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from jobmeter._native.procfs import Process
 from jobmeter.collectors.processes.accounting import ProcessAccounting
 from jobmeter.collectors.processes.process_table import Identity, ProcessTable, Seen
-from jobmeter.collectors.processes.reader import TICKS_PER_SECOND, Reader
+from jobmeter.collectors.processes.reader import TICKS_PER_SECOND, ProcReader
 from jobmeter.schedulers.node_side import Origin
 
 _INIT = 1
@@ -24,11 +24,11 @@ _OF_A_SERVICE = re.compile(r"(?:\.service|slurmstepd\.scope/system)$", re.MULTIL
 
 @dataclass(eq=False)
 class JobProcesses:
-    """A job, as far as membership goes."""
+    """A job's processes, and what tells them from others."""
 
     uid: int | None = None  # while the owner is unknown, only descent admits
     origins: Collection[Origin] = ()
-    ledger: ProcessAccounting = field(default_factory=ProcessAccounting)
+    accounts: ProcessAccounting = field(default_factory=ProcessAccounting)
     # The start of the process that each origin's pid first stood for, or None once it is stale.
     bound: dict[int, int | None] = field(default_factory=dict)
     start: int | None = None  # of its oldest process
@@ -36,61 +36,65 @@ class JobProcesses:
 
 
 class Membership:
-    def __init__(self, reader: Reader, trusted_uids: Collection[int]) -> None:
+    def __init__(self, reader: ProcReader, trusted_uids: Collection[int]) -> None:
         self._reader = reader
         self._trusted_uids = trusted_uids
-        self._family_of: dict[Identity, JobProcesses] = {}
-        self._families: dict[JobProcesses, None] = {}
+        self._job_of: dict[Identity, JobProcesses] = {}
+        self._jobs: dict[JobProcesses, None] = {}
+        self.changes = 0  # rises whenever a process comes into a job or leaves one
         self._new_origins: set[int] = set()
-        self.census = ProcessTable(reader)
+        self._table = ProcessTable(reader)
 
-    def enter(self, family: JobProcesses) -> None:
-        self._families[family] = None
-        for process in family.ledger.in_reading_order():
-            self._family_of[process.pid, process.start] = family
+    def enter(self, job: JobProcesses) -> None:
+        self._jobs[job] = None
+        self.changes += 1
+        for process in job.accounts.in_reading_order():
+            self._job_of[process.pid, process.start] = job
 
-    def leave(self, family: JobProcesses) -> None:
-        del self._families[family]
-        self.set_origins(family, ())
-        for process in family.ledger.in_reading_order():
-            self._family_of.pop((process.pid, process.start), None)
+    def leave(self, job: JobProcesses) -> None:
+        del self._jobs[job]
+        self.changes += 1
+        self.set_origins(job, ())
+        for process in job.accounts.in_reading_order():
+            self._job_of.pop((process.pid, process.start), None)
             process.close_files()
-        if not self._families:
-            self.census = ProcessTable(self._reader)
+        if not self._jobs:
+            self._table = ProcessTable(self._reader)
 
-    def set_owner(self, family: JobProcesses, uid: int | None) -> None:
-        if family.uid is None and uid is not None:
-            family.uid = uid
-            self._new_origins |= {origin.pid for origin in family.origins}
+    def set_owner(self, job: JobProcesses, uid: int | None) -> None:
+        if job.uid is None and uid is not None:
+            job.uid = uid
+            self._new_origins |= {origin.pid for origin in job.origins}
 
-    def set_origins(self, family: JobProcesses, origins: Collection[Origin]) -> None:
-        self._new_origins |= {new.pid for new in origins} - {old.pid for old in family.origins}
-        family.origins = origins
+    def set_origins(self, job: JobProcesses, origins: Collection[Origin]) -> None:
+        self._new_origins |= {new.pid for new in origins} - {old.pid for old in job.origins}
+        job.origins = origins
         listed = {origin.pid for origin in origins}
-        family.bound = {pid: start for pid, start in family.bound.items() if pid in listed}
+        job.bound = {pid: start for pid, start in job.bound.items() if pid in listed}
 
     def remove(self, departed: Iterable[Process]) -> None:
         for process in departed:
-            self._family_of.pop((process.pid, process.start), None)
-            self.census.forget((process.pid, process.start))
+            self.changes += 1
+            self._job_of.pop((process.pid, process.start), None)
+            self._table.forget((process.pid, process.start))
 
     def update(self) -> list[Seen]:
         """Admit the newcomers. Returns those of jobs' owners that it could not place."""
-        looked_at = self.census.update(self._new_origins)
+        looked_at = self._table.update(self._new_origins)
         for seen in looked_at:
-            if seen.identity in self._family_of:
-                self.census.settle(seen.pid)
+            if seen.identity in self._job_of:
+                self._table.settle(seen.pid)
         return self.place(self._outsiders(looked_at))
 
     def place(self, candidates: list[Seen]) -> list[Seen]:
         """With new origins, every outsider is a candidate."""
         if self._new_origins:
             self._new_origins.clear()
-            candidates = self._outsiders(self.census.by_pid.values())
+            candidates = self._outsiders(self._table.by_pid.values())
         if not candidates:
             return []
         marks = self._marks()
-        owners = {family.uid for family in self._families}
+        owners = {job.uid for job in self._jobs}
         candidates.sort()
         # A process can come before the relative that admits it, as where pids have wrapped.
         for _ in range(_MOST_ROUNDS):
@@ -105,90 +109,90 @@ class Membership:
         adopted = False
         for seen in unplaced:
             is_new_orphan = seen.parent == _INIT and seen.looks <= _LOOKS_AT_A_NEW_PROCESS
-            if is_new_orphan and (family := self._only_possible_family(seen)):
-                self._join(family, seen)
+            if is_new_orphan and (job := self._only_possible_job(seen)):
+                self._join(job, seen)
                 adopted = True
         if adopted:
             self.place(self._outsiders(unplaced))
 
     def may_begin_a_task(self, seen: Seen) -> bool:
         """Whether it leads a session, or is the child of what could be a starter."""
-        parent = self.census.by_pid.get(seen.parent) if seen.parent != _INIT else None
+        parent = self._table.by_pid.get(seen.parent) if seen.parent != _INIT else None
         return seen.pid == seen.session or bool(parent and parent.uid == 0 and seen.uid)
 
     def _outsiders(self, processes: Iterable[Seen]) -> list[Seen]:
-        return [seen for seen in processes if (seen.pid, seen.start) not in self._family_of]
+        return [seen for seen in processes if (seen.pid, seen.start) not in self._job_of]
 
-    def family_at(self, pid: int) -> JobProcesses | None:
-        seen = self.census.by_pid.get(pid)
-        return self._family_of.get(seen.identity) if seen else None
+    def _job_at(self, pid: int) -> JobProcesses | None:
+        seen = self._table.by_pid.get(pid)
+        return self._job_of.get(seen.identity) if seen else None
 
     def _marks(self) -> "_Marks":
-        marks = _Marks(self._families)
-        for family in self._families:
-            for origin in family.origins:
-                holder = self.census.by_pid.get(origin.pid)
-                if not self._is_current(family, origin, holder):
+        marks = _Marks(self._jobs)
+        for job in self._jobs:
+            for origin in job.origins:
+                holder = self._table.by_pid.get(origin.pid)
+                if not self._is_current(job, origin, holder):
                     continue
                 if origin.kind == "session":
-                    marks.sessions[family.uid, origin.pid] = family
+                    marks.sessions[job.uid, origin.pid] = job
                     continue
                 if holder and holder.uid in self._trusted_uids:
-                    marks.starters[holder.pid] = family, origin
-                if origin.group and (start := family.bound.get(origin.pid)) is not None:
-                    marks.groups[family.uid][b"%d" % origin.group] = family, start
+                    marks.starters[holder.pid] = job, origin
+                if origin.group and (start := job.bound.get(origin.pid)) is not None:
+                    marks.groups[job.uid][b"%d" % origin.group] = job, start
         return marks
 
-    def _is_current(self, family: JobProcesses, origin: Origin, holder: Seen | None) -> bool:
+    def _is_current(self, job: JobProcesses, origin: Origin, holder: Seen | None) -> bool:
         """False from the moment that another process is known to have had the origin's pid."""
-        if holder and origin.pid not in family.bound:
+        if holder and origin.pid not in job.bound:
             boot = origin.noted_at and self._reader.boot_time()
             latest = (origin.noted_at or 0) + _CLOCK_SLACK
             is_too_young = boot and boot + holder.start / TICKS_PER_SECOND > latest
-            family.bound[origin.pid] = None if is_too_young else holder.start
-        elif holder and family.bound[origin.pid] != holder.start:
-            family.bound[origin.pid] = None
-        return family.bound.get(origin.pid, 0) is not None
+            job.bound[origin.pid] = None if is_too_young else holder.start
+        elif holder and job.bound[origin.pid] != holder.start:
+            job.bound[origin.pid] = None
+        return job.bound.get(origin.pid, 0) is not None
 
     def _admit(self, seen: Seen, marks: "_Marks", owners: set[int | None]) -> bool:
         if seen.pid in marks.starters:
             started, origin = marks.starters[seen.pid]
             self._join(started, seen, origin)
             return True
-        family = self.family_at(seen.parent)
-        if not family and seen.uid in owners:
-            family = self._by_group(seen, marks) or self._by_session(seen, marks)
-        if family:
-            self._join(family, seen)
-            marks.note_session(seen.session, family)
-        return family is not None
+        job = self._job_at(seen.parent)
+        if not job and seen.uid in owners:
+            job = self._by_group(seen, marks) or self._by_session(seen, marks)
+        if job:
+            self._join(job, seen)
+            marks.note_session(seen.session, job)
+        return job is not None
 
     def _by_group(self, seen: Seen, marks: "_Marks") -> JobProcesses | None:
         """Group ids come round again, while what an earlier job left running still has them."""
         wanted = marks.groups.get(seen.uid)
         for group in wanted.keys() & seen.groups.split() if wanted else ():
-            family, start = marks.groups[seen.uid][group]
-            parent = self.census.by_pid.get(seen.parent)
+            job, start = marks.groups[seen.uid][group]
+            parent = self._table.by_pid.get(seen.parent)
             has_it_from_an_outsider = parent and group in parent.groups.split()
             if seen.start >= start and not has_it_from_an_outsider:
-                return family
+                return job
         return None
 
     def _by_session(self, seen: Seen, marks: "_Marks") -> JobProcesses | None:
-        if family := marks.sessions.get((seen.uid, seen.session)):
-            return family
-        if seen.session in self.census.by_pid:
-            family = self.family_at(seen.session)
+        if job := marks.sessions.get((seen.uid, seen.session)):
+            return job
+        if seen.session in self._table.by_pid:
+            job = self._job_at(seen.session)
         else:
-            family = marks.with_a_member_in(seen.session)
-        return family if family and family.uid == seen.uid else None
+            job = marks.with_a_member_in(seen.session)
+        return job if job and job.uid == seen.uid else None
 
-    def _only_possible_family(self, seen: Seen) -> JobProcesses | None:
+    def _only_possible_job(self, seen: Seen) -> JobProcesses | None:
         """In the cgroup of the scheduler's service, a user's process can only come from a job."""
         possible = [
-            family
-            for family in self._families
-            if family.uid == seen.uid and (family.start is None or family.start <= seen.start)
+            job
+            for job in self._jobs
+            if job.uid == seen.uid and (job.start is None or job.start <= seen.start)
         ]
         if len(possible) != 1 or any(origin.group for origin in possible[0].origins):
             return None
@@ -196,23 +200,24 @@ class Membership:
         is_in_service = cgroups and _OF_A_SERVICE.search(cgroups)
         return possible[0] if is_in_service and cgroups == self._reader.cgroups(seen.pid) else None
 
-    def _join(self, family: JobProcesses, seen: Seen, as_origin: Origin | None = None) -> None:
-        self._family_of[seen.identity] = family
-        self.census.settle(seen.pid)
+    def _join(self, job: JobProcesses, seen: Seen, as_origin: Origin | None = None) -> None:
+        self._job_of[seen.identity] = job
+        self.changes += 1
+        self._table.settle(seen.pid)
         process = Process(seen.pid, seen.start, seen.parent, seen.session)
         if as_origin:
-            family.ledger.add_starter(process, from_now_on=as_origin.kind == "shepherd")
+            job.accounts.add_starter(process, from_now_on=as_origin.kind == "shepherd")
         else:
-            family.ledger.add(process)
-        if family.start is None:
-            family.start, family.cgroups = seen.start, self._reader.cgroups(seen.pid)
+            job.accounts.add(process)
+        if job.start is None:
+            job.start, job.cgroups = seen.start, self._reader.cgroups(seen.pid)
 
 
 class _Marks:
-    """What tells the families apart, in one round of admissions."""
+    """What tells the jobs apart, in one round of admissions."""
 
-    def __init__(self, families: Iterable[JobProcesses]) -> None:
-        self._families = families
+    def __init__(self, jobs: Iterable[JobProcesses]) -> None:
+        self._jobs = jobs
         self._members_sessions: dict[int, JobProcesses] | None = None
         self.starters: dict[int, tuple[JobProcesses, Origin]] = {}
         self.sessions: dict[tuple[int | None, int], JobProcesses] = {}  # by uid and session
@@ -223,13 +228,11 @@ class _Marks:
     def with_a_member_in(self, session: int) -> JobProcesses | None:
         if self._members_sessions is None:
             self._members_sessions = {
-                process.session: family
-                for family in self._families
-                for process in family.ledger.members
+                process.session: job for job in self._jobs for process in job.accounts.members
             }
         # Zero stands for any session that began outside this namespace of pids.
         return self._members_sessions.get(session) if session else None
 
-    def note_session(self, session: int, family: JobProcesses) -> None:
+    def note_session(self, session: int, job: JobProcesses) -> None:
         if self._members_sessions is not None:
-            self._members_sessions[session] = family
+            self._members_sessions[session] = job

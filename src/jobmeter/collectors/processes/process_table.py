@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from jobmeter.collectors.processes.reader import TICKS_PER_SECOND, Reader
+from jobmeter.collectors.processes.reader import TICKS_PER_SECOND, ProcReader
 
 Identity = tuple[int, int]  # a pid, and its process's start
 
@@ -28,7 +28,7 @@ class Seen(NamedTuple):
 
 
 class ProcessTable:
-    def __init__(self, reader: Reader) -> None:
+    def __init__(self, reader: ProcReader) -> None:
         self._reader = reader
         self._inodes: dict[int, int] = {}
         self._look_again_at: dict[int, float] = {}

@@ -2,7 +2,6 @@
 
 import errno
 import os
-import time
 from collections.abc import Callable, Hashable
 from functools import partial
 from typing import TypeVar
@@ -18,16 +17,14 @@ T = TypeVar("T")
 TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
 
 
-class Reader:
+class ProcReader:
     """For use from one thread at a time. An errno stands for what could not be read."""
 
-    def __init__(self, node: Node, timeout: float, descriptors: int) -> None:
+    def __init__(self, node: Node, calls: DeadlineRunner, descriptors: int) -> None:
         self._proc = str(node.proc)
         self._health = node.health
-        self.timeout = timeout
+        self._calls = calls
         self._descriptors = descriptors
-        self.errands = DeadlineRunner()
-        self.errand_cpu = 0.0  # seconds spent on other threads
 
     def listing(self) -> dict[int, int]:
         return procfs.list_processes(self._proc)
@@ -68,20 +65,4 @@ class Reader:
 
     def attempt(self, topic: Hashable, subject: str, call: Callable[[], T]) -> T | None:
         """None if the call failed or hangs, which is counted."""
-        try:
-            return self.errands.run(topic, partial(self._timed, call), self.timeout)
-        except FileNotFoundError:
-            return None  # it went while it was being read
-        except Exception as error:
-            self._health.error("processes", subject, repr(error))
-            return None
-
-    def close(self) -> None:
-        self.errands.close()
-
-    def _timed(self, call: Callable[[], T]) -> T:
-        before = time.thread_time()
-        try:
-            return call()
-        finally:
-            self.errand_cpu += time.thread_time() - before
+        return self._calls.attempt("processes", topic, subject, call)

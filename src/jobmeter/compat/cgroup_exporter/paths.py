@@ -1,12 +1,15 @@
 """What cgroup_exporter's `--config.paths` stands for."""
 
+import argparse
 import glob
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from jobmeter.jobs.job import Job
+from jobmeter.cgroup.hierarchies import Hierarchy, source_of
+from jobmeter.compat.cgroup_exporter.flags import PATHS
+from jobmeter.model.job import JobView
 
 _SCHEDULERS_TREE = re.compile(
     r"/(slurm(_[^/]+)?|[^/]*slurmstepd\.scope|torque|pbspro(\.slice)?|pbs_jobs\.service)(/|$)"
@@ -17,8 +20,8 @@ _ANY_SLURM = "/slurm"
 class CgroupPaths:
     """A scheduler's tree stands for its jobs, another path for the cgroups two levels down."""
 
-    def __init__(self, paths: Iterable[str]) -> None:
-        self._paths = list(paths)
+    def __init__(self, flags: argparse.Namespace) -> None:
+        self._paths = PATHS.value(flags) or ()
         self._trees = tuple(f"{path}/" for path in self._paths if _SCHEDULERS_TREE.search(path))
         others = (path for path in self._paths if not _SCHEDULERS_TREE.search(path))
         self._prefixes = [list(filter(None, path.split("/")))[:2] for path in others]
@@ -28,19 +31,25 @@ class CgroupPaths:
         """As `--cgroup.watch` takes them."""
         return ["/".join([*map(glob.escape, names), "*", "*"][:2]) for names in self._prefixes]
 
-    def include(self, job: Job) -> bool:
+    def include(self, job: JobView) -> bool:
         names = str(job.cgroup_path).split("/")
-        return (
+        return job.has_cgroup and (
             not self._paths
             or (job.scheduler == "slurm" and _ANY_SLURM in self._paths)
             or f"/{job.cgroup_path}/".startswith(self._trees)
             or (len(names) == 2 and any(names[: len(start)] == start for start in self._prefixes))
         )
 
-    def missing(self, root: Path, served: Iterable[Job]) -> list[str]:
+    def missing(self, root: Path, jobs: Iterable[JobView]) -> list[str]:
         """Slurm's tree can be anywhere, so a job in it is the best proof that it exists."""
+        served = filter(self.include, jobs)
         proven = _ANY_SLURM if any(job.scheduler == "slurm" for job in served) else None
         return [path for path in self._paths if path != proven and not _exists(root, path)]
+
+
+def directory_of(job: JobView, hierarchies: Sequence[Hierarchy], controller: str) -> str:
+    source = source_of(hierarchies, controller)
+    return f"{hierarchies[-1 if source is None else source].path}/{job.cgroup_path}"
 
 
 def _exists(root: Path, path: str) -> bool:

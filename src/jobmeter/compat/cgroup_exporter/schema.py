@@ -1,29 +1,29 @@
-"""cgroup_exporter's series. docs/migration.md lists where ours differ."""
+"""cgroup_exporter's series."""
 
-import argparse
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 
 from jobmeter import __version__
 from jobmeter.cgroup import readings as f
 from jobmeter.compat import readings as r
-from jobmeter.compat.cgroup_exporter.details import Details, DetailsReader
+from jobmeter.compat.cgroup_exporter.cpusets import CPU_LIST
+from jobmeter.compat.cgroup_exporter.executables import EXECUTABLE, INSTANCES
 from jobmeter.compat.cgroup_exporter.paths import CgroupPaths
 from jobmeter.export import labels
-from jobmeter.jobs.job import Job
+from jobmeter.export.schema import PageEntry, Schema
+from jobmeter.model.job import JobView, MeteredJob
 from jobmeter.model.node import Node
-from jobmeter.model.readings import Formula, Reading
-from jobmeter.model.series import Family, PageEntry, Schema, series
+from jobmeter.model.readings import Formula
+from jobmeter.model.series import Family, LabelSet
 
-_INSTANCES = Reading("instances")
+_CGROUP, _OWNER = LabelSet(), LabelSet()
 # On v1 that program knows only what has a directory under cpuacct.
 _ACCOUNTED = r.is_present(f.CPU_USAGE)
 _ON_V1 = r.is_present(r.LIMIT_HITS_V1)
 
 
 def _gauge(name: str, value: Formula, help: str, decimals: int = 0) -> Family:
-    return series("cgroup", f"cgroup_{name}", value.otherwise(0).when(_ACCOUNTED), help, decimals)
+    return _CGROUP.series(f"cgroup_{name}", value.otherwise(0).when(_ACCOUNTED), help, decimals)
 
 
 def _seconds(name: str, value: Formula, help: str) -> Family:
@@ -46,14 +46,14 @@ FAMILIES = (
            "Memory plus swap (v1), or swap alone (v2)."),
     _gauge("memsw_total_bytes", r.MEMSW_LIMIT_V1.otherwise(r.SWAP_LIMIT_V2),
            "The limit on memory plus swap (v1), or on swap alone (v2)."),
-    series("cgroup", "cgroup_memsw_fail_count",
+    _CGROUP.series("cgroup_memsw_fail_count",
            r.MEMSW_HITS_V1.otherwise(0).when(_ON_V1).when(_ACCOUNTED),
            "Times that memory plus swap met its limit. v1 only."),
-    series("cgroup_cpus", "cgroup_cpu_info", r.one_when(_ACCOUNTED),
+    CPU_LIST.series("cgroup_cpu_info", r.one_when(_ACCOUNTED),
            "1, with the CPUs in the cgroup's own cpuset."),
-    series("cgroup_owner", "cgroup_info", r.one_when(_ACCOUNTED),
+    _OWNER.series("cgroup_info", r.one_when(_ACCOUNTED),
            "1, with the owner of a job or of a user's slice."),
-    series("cgroup_exec", "cgroup_process_exec_count", _INSTANCES,
+    EXECUTABLE.series("cgroup_process_exec_count", INSTANCES,
            "Processes that run one executable."),
 )
 # fmt: on
@@ -69,17 +69,14 @@ _ERROR_HEADER = b"""\
 """
 
 
-def create(flags: argparse.Namespace, node: Node) -> Schema:
-    paths = CgroupPaths(flags.config_paths or ())
-    known: dict[Job, Details] = {}
+def create(node: Node) -> Schema:
+    paths = CgroupPaths(node.flags)
 
-    def describe(job: Job) -> Iterator[PageEntry]:
-        if not (job.cgroup and paths.include(job)):
+    def describe(metered: MeteredJob) -> Iterator[PageEntry]:
+        if not paths.include(job := metered.view):
             return
         facts, key = job.facts, {"cgroup": f"/{job.cgroup_path}"}
-        details = known.setdefault(job, Details())
-        yield PageEntry("cgroup", key, job.meter)
-        yield PageEntry("cgroup_cpus", {**key, "cpus": labels.Whole(details.cpus)}, job.meter)
+        yield PageEntry(_CGROUP, key, metered.meter)
         is_watched = job.scheduler == "cgroup"
         if facts.uid is not None or not is_watched:
             owner = {
@@ -87,17 +84,18 @@ def create(flags: argparse.Namespace, node: Node) -> Schema:
                 "uid": "" if facts.uid is None else facts.uid,
                 "username": facts.user or "",
             }
-            yield PageEntry("cgroup_owner", {**key, **owner}, job.meter)
-        for executable, count in details.executables.items():
-            yield PageEntry("cgroup_exec", {**key, "exec": executable}, values={_INSTANCES: count})
+            yield PageEntry(_OWNER, {**key, **owner}, metered.meter)
+        for sample in job.samples:
+            if sample.label_set is CPU_LIST:
+                yield PageEntry(CPU_LIST, {**key, **sample.labels}, metered.meter)
+            elif sample.label_set is EXECUTABLE:
+                yield PageEntry(EXECUTABLE, {**key, **sample.labels}, values=sample.values)
 
-    def other_text() -> bytes:
+    def other_text(jobs: Sequence[JobView]) -> bytes:
         errors = b"".join(
             b"cgroup_exporter_collect_error{%s} 1\n" % labels.render({"cgroup": path})
-            for path in paths.missing(node.cgroups, list(known))
+            for path in paths.missing(node.cgroups, jobs)
         )
         return _OWN_TEXT + (errors and _ERROR_HEADER + errors)
 
-    longest_executable = flags.collect_proc_max_exec if flags.collect_proc else None
-    reader = partial(DetailsReader, known, longest_executable)
-    return Schema(FAMILIES, describe, other_text, paths.globs, reader)
+    return Schema(FAMILIES, describe, other_text)

@@ -1,27 +1,26 @@
 """What Jobstats queries from its fork of cgroup_exporter and from its GPU exporter."""
 
-import argparse
 import re
 from collections.abc import Iterator
-from functools import partial
 
 from jobmeter.base.files import read_text, whole_number
 from jobmeter.cgroup import readings as f
+from jobmeter.collectors.gpu import series as gpu
 from jobmeter.compat import readings as r
+from jobmeter.compat.jobstats.flags import STEPS, USER_NAMES
 from jobmeter.export import native
-from jobmeter.jobs.job import Job
-from jobmeter.model.gpus import Gpu
+from jobmeter.export.schema import PageEntry, Schema
+from jobmeter.model.job import JobView, MeteredJob
 from jobmeter.model.node import Node
 from jobmeter.model.readings import Formula, Reading
-from jobmeter.model.series import Family, Labels, PageEntry, Schema, series
+from jobmeter.model.series import Family, Labels, LabelSet, Sample
 
 _UID = Reading("jobstats_uid")
 _JOB_NUMBER = Reading("jobstats_job_number")
-_GPU_MEMORY = Reading("jobstats_gpu_memory")
 _UNCONFINED_MEMORY = Reading("jobstats_unconfined_memory")
 
-_job = partial(series, "jobstats")
-_gpu = partial(series, "jobstats_gpu")
+_JOB, _GPU, _OWNERS_UID, _OWNER = (LabelSet() for _ in range(4))
+_job, _gpu = _JOB.series, _GPU.series
 
 
 def _or_zero(name: str, value: Formula, help: str) -> Family:
@@ -48,65 +47,66 @@ FAMILIES = (
     _or_zero("cgroup_memsw_used_bytes", r.MEMSW_USAGE_V1, "Memory plus swap. 0 on v2."),
     _or_zero("cgroup_memsw_total_bytes", r.MEMSW_LIMIT_V1, "The limit on that. 0 on v2."),
     _or_zero("cgroup_memsw_fail_count", r.MEMSW_HITS_V1, "Times that it was met. 0 on v2."),
-    series("jobstats_uid", "cgroup_uid", _UID, "The uid of the job's owner."),
-    series("jobstats_owner", "cgroup_info", 1, "1, with the job's owner."),
-    _gpu("nvidia_gpu_duty_cycle", native.GPU_UTILIZATION,
+    _OWNERS_UID.series("cgroup_uid", _UID, "The uid of the job's owner."),
+    _OWNER.series("cgroup_info", 1, "1, with the job's owner."),
+    _gpu("nvidia_gpu_duty_cycle", gpu.UTILIZATION,
          "Percent of the time in which the job had a kernel running on the GPU.", 2),
-    _gpu("nvidia_gpu_memory_used_bytes", native.GPU_MEMORY_USED, "The job's memory on the GPU."),
-    _gpu("nvidia_gpu_memory_total_bytes", _GPU_MEMORY, "The memory of the GPU or instance."),
+    _gpu("nvidia_gpu_memory_used_bytes", gpu.MEMORY_USED, "The job's memory on the GPU."),
+    _gpu("nvidia_gpu_memory_total_bytes", gpu.MEMORY_TOTAL, "The memory of the GPU or instance."),
     _gpu("nvidia_gpu_jobId", _JOB_NUMBER, "The id of the job that holds the GPU."),
     _gpu("nvidia_gpu_jobUid", _UID, "The uid of that job's owner."),
 )
 # fmt: on
 
 
-def create(flags: argparse.Namespace, node: Node) -> Schema:
+def create(node: Node) -> Schema:
     node_memory = _node_memory(node)
 
-    def describe(job: Job) -> Iterator[PageEntry]:
+    def describe(metered: MeteredJob) -> Iterator[PageEntry]:
+        job = metered.view
         if not job.live or job.scheduler == "cgroup":
             return
         facts, key = job.facts, {"jobid": job.jobid}
-        for gpu in job.gpus:
-            yield _gpu_view(job, gpu)
-        if not job.cgroup and job.source == "cgroup":
+        yield from (_gpu_entry(job, each) for each in job.samples if each.label_set is gpu.GPU)
+        if not job.has_cgroup and job.source == "cgroup":
             return
-        memory = facts.memory_requested or node_memory
+        memory = facts.allocation.memory_bytes or node_memory
         values = {_UID: facts.uid, _UNCONFINED_MEMORY: memory}
-        yield PageEntry("jobstats", {**key, "step": "", "task": ""}, job.meter, values)
-        yield PageEntry("jobstats_uid", key, job.meter)
-        if flags.collect_username and facts.uid is not None:
+        yield PageEntry(_JOB, {**key, "step": "", "task": ""}, metered.meter, values)
+        yield PageEntry(_OWNERS_UID, key, metered.meter)
+        if USER_NAMES.value(node.flags) and facts.uid is not None:
             owner: Labels = {"uid": facts.uid, "username": facts.user or ""}
-            yield PageEntry("jobstats_owner", {**key, **owner}, job.meter)
-        if flags.collect_fullslurm:
-            yield from _step_views(job, memory)
+            yield PageEntry(_OWNER, {**key, **owner}, metered.meter)
+        if STEPS.value(node.flags):
+            yield from _step_entries(metered, memory)
 
     return Schema(FAMILIES, describe)
 
 
-def _step_views(job: Job, unconfined_memory: int | None) -> Iterator[PageEntry]:
+def _step_entries(metered: MeteredJob, unconfined_memory: int | None) -> Iterator[PageEntry]:
     """A step with no limit of its own has its job's."""
-    limits = filter(None, (job.meter.get(f.MEMORY_LIMIT), unconfined_memory))
+    limits = filter(None, (metered.meter.get(f.MEMORY_LIMIT), unconfined_memory))
     limit = next((limit for limit in limits if limit < 1 << 62), None)
-    for name, step in job.steps.items():
-        if not step.gone:
-            key = {"jobid": job.jobid, "step": name, "task": ""}
-            yield PageEntry("jobstats", key, step.meter, {_UNCONFINED_MEMORY: limit})
+    for name, meter in metered.step_meters.items():
+        if metered.view.steps[name]:
+            key = {"jobid": metered.view.jobid, "step": name, "task": ""}
+            yield PageEntry(_JOB, key, meter, {_UNCONFINED_MEMORY: limit})
 
 
-def _gpu_view(job: Job, gpu: Gpu) -> PageEntry:
+def _gpu_entry(job: JobView, sample: Sample) -> PageEntry:
+    known = sample.labels
     labels = {
-        "GPU_I_ID": gpu.instance,
+        "GPU_I_ID": known["gpu_instance"],
         "jobid": job.jobid,
         # The report tells a node's GPUs apart by this label.
-        "minor_number": gpu.index if gpu.minor is None else gpu.minor,
-        "name": gpu.model,
-        "ordinal": gpu.index,
+        "minor_number": known["gpu"] if known["minor"] is None else known["minor"],
+        "name": known["model"],
+        "ordinal": known["gpu"],
         "userid": job.facts.uid,
-        "uuid": gpu.instance_uuid or gpu.uuid,
+        "uuid": known["instance_uuid"] or known["uuid"],
     }
-    own = {_GPU_MEMORY: gpu.memory_total, _JOB_NUMBER: whole_number(job.jobid), _UID: job.facts.uid}
-    return PageEntry("jobstats_gpu", labels, values=native.gpu_values(gpu, live=True) | own)
+    own = {_JOB_NUMBER: whole_number(job.jobid), _UID: job.facts.uid}
+    return PageEntry(_GPU, labels, values={**sample.values, **own})
 
 
 def _node_memory(node: Node) -> int | None:

@@ -2,25 +2,24 @@
 
 import re
 from collections.abc import Iterator
-from functools import partial
 
 from jobmeter.cgroup import readings as f
 from jobmeter.compat import readings as r
 from jobmeter.export import native
 from jobmeter.model.node import Node
 from jobmeter.model.readings import CgroupFile, Formula, Reading
-from jobmeter.model.series import Family, Row, series
+from jobmeter.model.series import Family, LabelSet, Row
 
-_series = partial(series, "pbs_cgroup")
+CGROUP = LabelSet()
 
 
 def _or_zero(name: str, value: Formula, help: str, decimals: int = 0) -> Family:
-    return _series(f"pbs_cgroup_{name}", value.otherwise(0), help, decimals)
+    return CGROUP.series(f"pbs_cgroup_{name}", value.otherwise(0), help, decimals)
 
 
 def _by_major(name: str, value: Formula, help: str) -> Family:
     row = Row(value.otherwise(0), spread="major")
-    return Family(f"pbs_cgroup_{name}", "gauge", help, "pbs_cgroup", [row])
+    return Family(f"pbs_cgroup_{name}", "gauge", help, CGROUP, [row])
 
 
 # fmt: off
@@ -51,8 +50,10 @@ _FAMILIES = (
     _or_zero("mem_pgmajfault_total", f.MAJOR_FAULTS, "Page faults that waited for storage."),
     _or_zero("pid_limit", r.PID_LIMIT.if_limited(), "The limit on tasks; 0 means none."),
     # Zero would tell the dashboards that a tree too large to count is an idle node.
-    _series("pbs_cgroup_pid_usage", f.PROCESSES, "Processes, in the job's whole tree of cgroups."),
-    _series("pbs_cgroup_thread_usage", f.THREADS, "Threads, in the job's whole tree of cgroups."),
+    CGROUP.series("pbs_cgroup_pid_usage", f.PROCESSES,
+                  "Processes, in the job's whole tree of cgroups."),
+    CGROUP.series("pbs_cgroup_thread_usage", f.THREADS,
+                  "Threads, in the job's whole tree of cgroups."),
     _by_major("io_rbytes_bytes", f.IO_READ, "Bytes read from the devices of one major number."),
     _by_major("io_wbytes_bytes", f.IO_WRITTEN, "Bytes written to them."),
     _by_major("io_rios_total", r.READS, "Read requests sent to them."),
@@ -89,4 +90,4 @@ def _hugetlb(sizes: list[str]) -> Iterator[Family]:
             )
             rows.append(Row(reading, labels={"hugetlb_pagesize": size}))
         name = f"pbs_cgroup_hugetlb_{name}"
-        yield Family(name, "counter" if key else "gauge", help, "pbs_cgroup", rows)
+        yield Family(name, "counter" if key else "gauge", help, CGROUP, rows)

@@ -2,19 +2,17 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
-from functools import partial
+from collections.abc import Iterator, Mapping, Sequence
 
-from jobmeter.agent import Agent, Service
 from jobmeter.base.files import whole_number
 from jobmeter.export import native
-from jobmeter.jobs.job import Job
+from jobmeter.export.schema import PageEntry
+from jobmeter.model.job import MeteredJob
 from jobmeter.model.readings import Reading
-from jobmeter.model.series import Labels, PageEntry, series
-from jobmeter.schedulers.pbs.allocation import is_same_host, parse_vnodes
+from jobmeter.model.series import Labels, LabelSet
+from jobmeter.schedulers.pbs.allocation import Vnode, allocation_of, is_same_host
 from jobmeter.schedulers.pbs.units import pbs_size
 
-_LINGER = 60
 _RESOURCES = ("mem", "ncpus", "nfpgas", "ngpus")
 
 # Requested on the job's own meter, allocated on a vnode's.
@@ -25,13 +23,13 @@ _RUNS = Reading("pbs_runs")
 _START_TIME = Reading("pbs_start_time")
 _END_TIME = Reading("pbs_end_time")
 
-_job = partial(series, "pbs_job")
-_vnode = partial(series, "pbs_vnode")
+_JOB, _VNODE, _INFO, _REQUESTS, _ALL_RUNS = (LabelSet() for _ in range(5))
+_job, _vnode = _JOB.series, _VNODE.series
 
 FAMILIES = (
-    series("pbs_info", "pbs_job_info", 1, "1 for each job, from its primary node alone."),
-    series("pbs_requests", "pbs_job_requests_info", 1, "1, with what the job asked for."),
-    series("pbs_runs", "pbs_job_run_count_total", _RUNS, "How often PBS has started the job."),
+    _INFO.series("pbs_job_info", 1, "1 for each job, from its primary node alone."),
+    _REQUESTS.series("pbs_job_requests_info", 1, "1, with what the job asked for."),
+    _ALL_RUNS.series("pbs_job_run_count_total", _RUNS, "How often PBS has started the job."),
     _job("pbs_job_interactive", _INTERACTIVE, "1 for a job submitted with qsub -I."),
     _job("pbs_job_requested_memory", _AMOUNTS["mem"], "Bytes asked for, over all nodes."),
     _job("pbs_job_requested_ncpus", _AMOUNTS["ncpus"], "CPUs asked for, over all nodes."),
@@ -48,20 +46,20 @@ FAMILIES = (
 )
 
 
-def describe(job: Job, key: Labels, hostname: str) -> Iterator[PageEntry]:
-    facts, details = job.facts, job.facts.details
-    allocated = allocations(details.get("own_vnodes", ""), hostname)
+def describe(metered: MeteredJob, key: Labels, hostname: str) -> Iterator[PageEntry]:
+    job = metered.view
+    facts, allocation = job.facts, allocation_of(job.facts)
+    allocated = allocations(allocation.vnodes or (), hostname)
     for vnode, amounts in allocated.items():
-        yield PageEntry("pbs_vnode", {**key, "vnode": vnode}, values=_values(amounts))
+        yield PageEntry(_VNODE, {**key, "vnode": vnode}, values=_values(amounts))
     # Dashboards join on pbs_job_info and sum requests, so one node alone may serve them.
-    if "primary" not in details:
+    if not (allocation.is_primary and (request := allocation.request)):
         return
-    chunks, selected = selection(details.get("schedselect", ""))
+    chunks, selected = selection(request.select)
     requested = {
-        name: _amount(details.get(f"Resource_List.{name}", "")) or selected[name]
-        for name in _RESOURCES
+        name: _amount(request.resources.get(name, "")) or selected[name] for name in _RESOURCES
     }
-    interactive = details.get("interactive", "").lower() not in ("", "0", "false")
+    interactive = request.is_interactive
     values = {
         **_values(requested),
         _CHUNKS: chunks,
@@ -76,22 +74,22 @@ def describe(job: Job, key: Labels, hostname: str) -> Iterator[PageEntry]:
         "node": hostname,
         "project": facts.project or "",
         "queue": facts.queue or "",
-        "state": "E" if not job.live else "S" if facts.suspended else "R",
+        "state": "E" if job.has_ended else "S" if facts.suspended else "R",
         "uid": "" if facts.uid is None else facts.uid,
         "username": facts.user or "",
         "vnode": next(iter(allocated), ""),
     }
-    as_typed = {name: details.get(f"Resource_List.{name}", "") for name in ("place", "walltime")}
-    yield PageEntry("pbs_job", key, job.meter, values)
-    yield PageEntry("pbs_info", {**key, **info}, job.meter)
-    yield PageEntry("pbs_requests", {**key, **requested, **as_typed}, job.meter)
-    yield PageEntry("pbs_runs", {"jobid": job.jobid}, job.meter)
+    as_typed = {"place": request.place, "walltime": request.walltime}
+    yield PageEntry(_JOB, key, metered.meter, values)
+    yield PageEntry(_INFO, {**key, **info}, metered.meter)
+    yield PageEntry(_REQUESTS, {**key, **requested, **as_typed}, metered.meter)
+    yield PageEntry(_ALL_RUNS, {"jobid": job.jobid}, metered.meter)
 
 
-def allocations(vnodes: str, hostname: str) -> dict[str, Counter[str]]:
+def allocations(vnodes: Sequence[Vnode], hostname: str) -> dict[str, Counter[str]]:
     """Resources by `vnode` label, in the order of `exec_vnode`."""
     allocated: dict[str, Counter[str]] = defaultdict(Counter)
-    for name, resources in parse_vnodes(vnodes):
+    for name, resources in vnodes:
         amounts = {resource: _amount(resources.get(resource, "")) for resource in _RESOURCES}
         allocated[_vnode_label(name, hostname)].update(amounts)
     return allocated
@@ -127,41 +125,3 @@ def _amount(text: str) -> int:
 
 def _values(amounts: Mapping[str, int]) -> dict[Reading, int | None]:
     return {reading: amounts[resource] for resource, reading in _AMOUNTS.items()}
-
-
-class Retirement(Service):
-    """Takes a finished run off these families after a minute, or as soon as it is run again.
-
-    Dashboards call a job completed once it is absent, and join GPUs to it by `jobid` alone.
-    """
-
-    def __init__(self, retired: set[Job], agent: Agent) -> None:
-        self._retired = retired
-        self._roster = agent.roster
-        self._clock = agent.clock
-        self._due: dict[Job, float] = {}
-
-    def job_changed(self, job: Job) -> None:
-        if job.ended_at is None:
-            self.job_dropped(job)
-        elif job not in self._retired:
-            self._due[job] = job.ended_at + _LINGER
-        if job.shown:
-            runs = self._roster.runs(job.scheduler, job.jobid)
-            self._retire([run for run in runs[: runs.index(job)] if run in self._due])
-
-    def job_dropped(self, job: Job) -> None:
-        self._due.pop(job, None)
-        self._retired.discard(job)
-
-    def before_page(self) -> None:
-        now = self._clock.monotonic()
-        with self._roster.lock:
-            self._retire([job for job, due in self._due.items() if due <= now])
-
-    def _retire(self, jobs: list[Job]) -> None:
-        self._retired.update(jobs)
-        for job in jobs:
-            del self._due[job]
-        for job in jobs:
-            self._roster.announce(job)

@@ -35,12 +35,12 @@ class Records:
         if facts.start_time in starts:
             return last_record
         if ending := text_files.ending(_read(self._node, directory / "usage")):
-            record = Record(facts, live_until=0, ending=ending)
+            record = Record(facts, live_until=0, ending=ending, is_last=True)
             self._ended[directory] = {facts.start_time, _written(directory / "config")}, record
             if len(self._ended) > _MOST_ENDED:
                 del self._ended[next(iter(self._ended))]
             return record
-        # No notice comes when a file is filled, nor from the tasks' directories.
+        # No inotify event comes when a file is filled, nor from the tasks' directories.
         if not os.path.exists(directory / "config"):
             del shepherds[0]
         is_ending = os.path.exists(directory / "usage")

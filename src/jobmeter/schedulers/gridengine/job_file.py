@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar
 
+from jobmeter.model.allocation import Allocation
 from jobmeter.model.facts import Facts
 from jobmeter.schedulers.gridengine import memory, units
 from jobmeter.schedulers.gridengine.packed import Fields
@@ -49,8 +50,10 @@ def facts(job: Fields, number: int, task_number: int, is_here: Callable[[str], b
         array_index=str(task_number) if is_array else None,
         start_time=_get(task, _START, int) or None,
         time_limit=_time_limit(task, grants),
-        cpus=slots,
-        memory_requested=slots and _memory(_get(job, _HARD_REQUESTS, list), slots, is_master),
+        allocation=Allocation(
+            cpus=slots,
+            memory_bytes=slots and _memory(_get(job, _HARD_REQUESTS, list), slots, is_master),
+        ),
     )
 
 

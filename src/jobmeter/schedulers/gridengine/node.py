@@ -11,8 +11,10 @@ from typing import TYPE_CHECKING
 
 from jobmeter.base.findings import Finding
 from jobmeter.model.facts import UNKNOWN, Facts
+from jobmeter.model.job import JobView
 from jobmeter.model.node import Node
 from jobmeter.schedulers.gridengine import places
+from jobmeter.schedulers.gridengine.allocation import GridEngineAllocation
 from jobmeter.schedulers.gridengine.flags import SPOOL
 from jobmeter.schedulers.node_side import NodeSide, Origin, Record, Sighting, Spool
 
@@ -65,7 +67,7 @@ class GridEngineNodeSide(NodeSide):
         return True
 
     def expects_cgroup(self, facts: Facts) -> bool:
-        return "systemd_scope" in facts.details
+        return bool(facts.allocation.as_a(GridEngineAllocation).systemd_scope)
 
     def origins(
         self, jobid: str, files: Sequence[Path], known: Facts
@@ -74,7 +76,7 @@ class GridEngineNodeSide(NodeSide):
 
         return active_job.origins(files[0]) if files else (), UNKNOWN
 
-    def findings(self, cgroups: int) -> Iterable[Finding]:
+    def findings(self, cgroups: int, jobs: Sequence[JobView]) -> Iterable[Finding]:
         from jobmeter.schedulers.gridengine import diagnosis
 
         return diagnosis.findings(self._node, self._spool, cgroups)

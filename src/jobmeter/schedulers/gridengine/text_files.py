@@ -8,6 +8,7 @@ from jobmeter.base.files import whole_number
 from jobmeter.base.text import as_text
 from jobmeter.model.facts import LONGEST_FACT, Facts
 from jobmeter.schedulers.gridengine import memory, units
+from jobmeter.schedulers.gridengine.allocation import GridEngineAllocation
 
 _LAST_SETTING = "default_domain"
 _LAST_FIGURE = "ru_nivcsw"
@@ -57,9 +58,11 @@ def config_facts(config: bytes, number: int) -> Facts:
         name=None if get("pe_task_id") else get("job_name") or None,
         array_id=str(number) if task else None,
         array_index=str(task) if task else None,
-        cpus=slots or None,
-        memory_requested=_memory(config, slots or 1),
-        details={"systemd_scope": scope} if scope else {},
+        allocation=GridEngineAllocation(
+            cpus=slots or None,
+            memory_bytes=_memory(config, slots or 1),
+            systemd_scope=scope or None,
+        ),
     )
 
 

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from jobmeter.base.health import Health
     from jobmeter.model.node import Node
     from jobmeter.schedulers.cluster_side import ClusterSide
+    from jobmeter.schedulers.gpu_side import GpuSide
     from jobmeter.schedulers.node_side import NodeSide
     from jobmeter.schedulers.submit_side import SubmitSide
 
@@ -25,6 +26,11 @@ class Pbs(Scheduler):
         from jobmeter.schedulers.pbs.node import PbsNodeSide
 
         return PbsNodeSide(node)
+
+    def gpu_side(self, node: Node) -> GpuSide:
+        from jobmeter.schedulers.pbs.gpus import PbsGpuSide
+
+        return PbsGpuSide(node)
 
     def cluster_side(self, runner: Runner, health: Health) -> ClusterSide:
         from jobmeter.schedulers.pbs.cluster import PbsClusterSide

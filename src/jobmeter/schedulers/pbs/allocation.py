@@ -1,8 +1,13 @@
-"""Which part of a job's `exec_vnode` lies on this node."""
+"""A PBS job's allocation, and which part of its `exec_vnode` lies on this node."""
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from types import MappingProxyType
 from typing import NamedTuple
+
+from jobmeter.model.allocation import Allocation
+from jobmeter.model.facts import Facts
 
 _CHUNK = re.compile(r"\(([^()]*)\)")
 
@@ -10,6 +15,29 @@ _CHUNK = re.compile(r"\(([^()]*)\)")
 class Vnode(NamedTuple):
     name: str
     resources: Mapping[str, str]
+
+
+class WholeRequest(NamedTuple):
+    """What the job asked for over all its nodes, as PBS spells it. Empty is not asked for."""
+
+    select: str = ""
+    resources: Mapping[str, str] = MappingProxyType({})  # mem, ncpus, nfpgas and ngpus
+    place: str = ""
+    walltime: str = ""
+    is_interactive: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class PbsAllocation(Allocation):
+    full_id: str | None = None  # with the server's name; known once the job has a file here
+    vnodes: tuple[Vnode, ...] | None = None  # those on this node
+    is_primary: bool | None = None  # this node is the job's first
+    first_session: int | None = None
+    request: WholeRequest | None = None
+
+
+def allocation_of(facts: Facts) -> PbsAllocation:
+    return facts.allocation.as_a(PbsAllocation)
 
 
 def parse_vnodes(text: str) -> list[Vnode]:

@@ -12,26 +12,11 @@ from jobmeter.schedulers.pbs.units import pbs_size
 
 _SUSPENDED = (43, 45)
 _ENDING = (*range(50, 70), 153)
-_DETAILS = (
-    "hashname",
-    "job_state",
-    "interactive",
-    "mtime",
-    "schedselect",
-    "session_id",
-    "Resource_List.mem",
-    "Resource_List.ncpus",
-    "Resource_List.nfpgas",
-    "Resource_List.ngpus",
-    "Resource_List.place",
-    "Resource_List.walltime",
-)
+_REQUESTED = ("mem", "ncpus", "nfpgas", "ngpus")
 _KILLED_BY_SIGNAL = 256
 
 
 def record(file: JobFile, hostname: str, complain: Callable[[str], None]) -> Record:
-    """Beyond `_DETAILS`, the details hold `primary` if so, and this node's part of `exec_vnode`."""
-
     def convert(parse: Callable[[str], int], name: str, texts: Sequence[str | None]) -> int | None:
         try:
             return sum(parse(text) for text in texts if text) if any(texts) else None
@@ -47,12 +32,15 @@ def record(file: JobFile, hostname: str, complain: Callable[[str], None]) -> Rec
     is_primary, node_index = (header.is_primary, header.node_index) if header else (None, None)
     host = allocation.own_host(hosts, hostname, is_primary, node_index)
     vnodes = allocation.own_vnodes(values.get("exec_vnode", ""), hosts, host or hostname)
-    details = {name: values[name] for name in _DETAILS if name in values}
-    details["own_vnodes"] = "+".join(
-        ":".join([name, *map("=".join, resources.items())]) for name, resources in vnodes
+    own = allocation.PbsAllocation(
+        cpus=convert(_count, "ncpus", [vnode.resources.get("ncpus") for vnode in vnodes]),
+        memory_bytes=convert(pbs_size, "mem", [vnode.resources.get("mem") for vnode in vnodes]),
+        gpus=sum(whole_number(vnode.resources.get("ngpus")) or 0 for vnode in vnodes),
+        vnodes=tuple(vnodes),
+        is_primary=bool(hosts and host == hosts[0]) or None,
+        first_session=whole_number(values.get("session_id")),
+        request=_request(values),
     )
-    if hosts and host == hosts[0]:
-        details["primary"] = "true"
 
     # Release 20 saves the attribute once, and from then on only the header.
     substate = header.substate if header and header.substate else number("substate")
@@ -69,14 +57,25 @@ def record(file: JobFile, hostname: str, complain: Callable[[str], None]) -> Rec
         array_index=values.get("array_index"),
         start_time=number("stime") or (max(header.start_time, 0) if header else 0) or None,
         time_limit=convert(units.clock_seconds, "walltime", [values.get("Resource_List.walltime")]),
-        cpus=convert(_count, "ncpus", [vnode.resources.get("ncpus") for vnode in vnodes]),
-        memory_requested=convert(pbs_size, "mem", [vnode.resources.get("mem") for vnode in vnodes]),
         suspended=suspended if header or substate is not None else None,
-        details=details,
+        allocation=own,
     )
     if substate in _ENDING:
         return Record(facts, live_until=0, ending=Facts(exit_code=_exit_code(values)))
     return Record(facts)
+
+
+def _request(values: dict[str, str]) -> allocation.WholeRequest:
+    def asked(resource: str) -> str:
+        return values.get(f"Resource_List.{resource}", "")
+
+    return allocation.WholeRequest(
+        select=values.get("schedselect", ""),
+        resources={resource: text for resource in _REQUESTED if (text := asked(resource))},
+        place=asked("place"),
+        walltime=asked("walltime"),
+        is_interactive=values.get("interactive", "").lower() not in ("", "0", "false"),
+    )
 
 
 def _count(text: str) -> int:

@@ -3,22 +3,20 @@
 import json
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from jobmeter.base.files import read_text, whole_number
 from jobmeter.model import gpu_names
 from jobmeter.model.gpu_names import Claim, Name
+from jobmeter.model.gpus import Card
+from jobmeter.model.job import JobView
 from jobmeter.model.node import Node
+from jobmeter.schedulers.gpu_side import GpuSide
 from jobmeter.schedulers.pbs import home
+from jobmeter.schedulers.pbs.allocation import allocation_of
 
-VARIABLES = ("id", "own_vnodes")
 _DEVICES = re.compile(r"^\s*(?:export\s+)?CUDA_VISIBLE_DEVICES\s*=(.*)", re.MULTILINE)
-_GPUS_HERE = re.compile(r":ngpus=0*[1-9]")
-
-
-def asks_for_gpus(details: Mapping[str, str]) -> bool:
-    return bool(_GPUS_HERE.search(details.get("own_vnodes", "")))
 
 
 def parse_environment(text: str) -> tuple[Name, ...]:
@@ -47,17 +45,24 @@ def parse_hook_data(text: str) -> tuple[Name, ...]:
     return tuple(filter(None, (gpu_names.device_file(str(device)) for device in devices)))
 
 
-class PbsSource:
+class PbsGpuSide(GpuSide):
+    fix = "enable the devices controller in the cgroup hook's configuration"
+    # The hook writes some time after it has made the cgroup, and again if a job is resized.
+    is_polled = True
+
     def __init__(self, node: Node) -> None:
         self._node = node
         self._home: Path | None = None
 
-    def claims(self, jobid: str, details: Mapping[str, str]) -> list[Claim]:
-        """Raises `OSError`."""
+    def clues(self, job: JobView) -> object:
+        allocation = allocation_of(job.facts)
+        return allocation.full_id, allocation.vnodes, job.exported
+
+    def claims(self, job: JobView, cards: Sequence[Card]) -> list[Claim]:
         self._home = self._home or home.mom_home(self._node, home.read_settings(self._node))
         aux, hook_data = self._home / "aux", self._home / "mom_priv/hooks/hook_data"
         # The job's own file, which gives its full id, is written later and needs the capability.
-        full_id = details.get("id") or _full_id(aux, jobid)
+        full_id = allocation_of(job.facts).full_id or _full_id(aux, job.jobid)
         if not full_id:
             return []
         answers = (
@@ -66,11 +71,11 @@ class PbsSource:
         )
         claims = [claim for claim in answers if claim and claim.names]
         # With its devices controller off, the hook names no device even for a job that has some.
-        if not claims and answers[1] and not asks_for_gpus(details):
+        if not claims and answers[1] and not job.facts.allocation.gpus:
             return [answers[1]]
         return claims
 
-    def forget(self) -> None:
+    def forget_configuration(self) -> None:
         self._home = None
 
     def _read(self, file: Path, parse: Callable[[str], tuple[Name, ...]]) -> Claim | None:

@@ -11,9 +11,11 @@ from pathlib import Path
 from jobmeter.base.files import read_file
 from jobmeter.base.findings import Finding
 from jobmeter.model.facts import UNKNOWN, Facts
+from jobmeter.model.job import JobView
 from jobmeter.model.node import Node
 from jobmeter.schedulers.node_side import NodeSide, Origin, Record, Sighting, Spool
 from jobmeter.schedulers.pbs import attributes, home, job_file
+from jobmeter.schedulers.pbs.allocation import allocation_of
 from jobmeter.schedulers.pbs.flags import HOME
 
 _ID = r"[0-9]{1,19}(?:\[[0-9]{1,10}\])?"
@@ -85,8 +87,8 @@ class PbsNodeSide(NodeSide):
             complain(error.strerror)
         except ValueError as error:
             complain(error)
-        facts = record.facts
-        record = replace(record, facts=replace(facts, details={**facts.details, "id": file.stem}))
+        allocation = replace(allocation_of(record.facts), full_id=file.stem)
+        record = replace(record, facts=replace(record.facts, allocation=allocation))
         if file.suffix == ".BD":
             return replace(
                 record, live_until=min(record.live_until, status.st_ctime + _MOM_RESTART)
@@ -107,7 +109,7 @@ class PbsNodeSide(NodeSide):
 
         return tasks.origins(self._node, files, known), UNKNOWN
 
-    def findings(self, cgroups: int) -> Iterable[Finding]:
+    def findings(self, cgroups: int, jobs: Sequence[JobView]) -> Iterable[Finding]:
         from jobmeter.schedulers.pbs import diagnosis
 
         return diagnosis.findings(self._node, self._settings, self._jobs_directory(), cgroups)

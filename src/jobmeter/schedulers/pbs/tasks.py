@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from jobmeter.base.files import read_file, whole_number
+from jobmeter.base.files import read_file
 from jobmeter.model.facts import Facts
 from jobmeter.model.node import Node
 from jobmeter.schedulers.node_side import Origin
+from jobmeter.schedulers.pbs.allocation import allocation_of
 
 # A task's file ends in its session, its exit status and 64 spare bytes. What comes before
 # depends on how long the release lets a job id be.
@@ -27,7 +28,7 @@ def session_of(task_file: bytes) -> int | None:
 def origins(node: Node, job_files: Sequence[Path], known: Facts) -> list[Origin]:
     noted: dict[int, float] = {}
     for job_file in job_files:
-        if first := whole_number(known.details.get("session_id")):
+        if first := allocation_of(known).first_session:
             with suppress(FileNotFoundError):
                 noted[first] = os.lstat(job_file).st_mtime
         for task in job_file.with_suffix(".TK").glob("*"):

@@ -9,6 +9,7 @@ from pathlib import Path
 from jobmeter.base.files import read_text
 from jobmeter.base.findings import CAPABILITY_FIX, Finding
 from jobmeter.cgroup.hierarchies import is_v2
+from jobmeter.model.job import JobView
 from jobmeter.model.node import Node
 from jobmeter.schedulers.slurm import hook
 from jobmeter.schedulers.slurm.config import Config
@@ -19,7 +20,9 @@ _HOOK_FIX = f"add this line to the site's own Prolog and Epilog scripts:\n{HOOK_
 _CALL = re.compile(rf"^(?![ \t]*#).*{re.escape(hook.PROGRAM)}", re.MULTILINE)
 
 
-def findings(node: Node, config: Config, spools: Sequence[Path], cgroups: int) -> Iterator[Finding]:
+def findings(
+    node: Node, config: Config, spools: Sequence[Path], cgroups: int, jobs: Sequence[JobView]
+) -> Iterator[Finding]:
     if not (config.file or cgroups or any(map(os.path.isdir, spools))):
         return
     yield Finding("ok", f"Slurm: {cgroups} job cgroups")
@@ -32,6 +35,12 @@ def findings(node: Node, config: Config, spools: Sequence[Path], cgroups: int) -
     else:
         yield Finding("warn", "Slurm: no slurm.conf found", "set SLURM_CONF to its path")
     yield from _hook(node, config)
+    if os.geteuid() and any(job.facts.name is None for job in jobs):
+        yield Finding(
+            "warn",
+            "Slurm: names and array ids are only in the tasks' environments, which cannot be read",
+            "also grant cap_sys_ptrace, with the packaged drop-in for the service",
+        )
 
 
 def _spool(spool: Path) -> Finding:

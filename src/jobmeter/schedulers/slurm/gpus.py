@@ -9,51 +9,55 @@ from jobmeter.model import gpu_names
 from jobmeter.model.facts import Facts
 from jobmeter.model.gpu_names import Claim, Name
 from jobmeter.model.gpus import Card
+from jobmeter.model.job import JobView
 from jobmeter.model.node import Node
+from jobmeter.schedulers.gpu_side import GpuSide
 from jobmeter.schedulers.slurm import config
+from jobmeter.schedulers.slurm.allocation import GpuVariables, allocation_of
 from jobmeter.schedulers.slurm.gres import Gres
 
-VARIABLES = ("SLURM_JOB_GPUS", "SLURM_STEP_GPUS", "CUDA_VISIBLE_DEVICES", "SLURMD_NODENAME")
 
+class SlurmGpuSide(GpuSide):
+    fix = "call the packaged slurm-hook from Prolog and Epilog, and list the GPUs in gres.conf"
 
-class SlurmSource:
     def __init__(self, node: Node) -> None:
         self._node = node
         self._stamp: object = None
         self._by_node_name: dict[str, Gres] = {}
 
-    def claims(self, facts: Facts, cards: Sequence[Card]) -> list[Claim]:
-        """Raises `OSError` and `ValueError`."""
-        details = facts.details
-        # The hook's file always gives SLURM_JOB_GPUS, if only as empty.
-        variable = next((name for name in VARIABLES[:2] if name in details), None)
-        if not variable:
+    def clues(self, job: JobView) -> object:
+        allocation = allocation_of(job.facts)
+        return allocation.gpu_variables, allocation.node_name
+
+    def claims(self, job: JobView, cards: Sequence[Card]) -> list[Claim]:
+        if not (variables := allocation_of(job.facts).gpu_variables):
             return []
         claims = []
         # A Prolog is given UUIDs for MIG instances, or with gres.conf's flag env_uuid.
-        uuids = [gpu_names.uuid(item) for item in gpu_names.split(details.get(VARIABLES[2], ""))]
+        uuids = [gpu_names.uuid(item) for item in gpu_names.split(variables.visible_devices)]
         if uuids and all(uuids):
-            claims.append(Claim(f"Slurm's {VARIABLES[2]}", tuple(filter(None, uuids))))
+            claims.append(Claim("Slurm's CUDA_VISIBLE_DEVICES", tuple(filter(None, uuids))))
         try:
-            return claims + self._by_index(variable, facts, cards)
+            return claims + self._by_index(variables, job.facts, cards)
         except (OSError, ValueError):
             if claims:
                 return claims
             raise
 
-    def _by_index(self, variable: str, facts: Facts, cards: Sequence[Card]) -> list[Claim]:
-        details = facts.details
-        items = gpu_names.split(details[variable])
+    def _by_index(
+        self, variables: GpuVariables, facts: Facts, cards: Sequence[Card]
+    ) -> list[Claim]:
+        items = gpu_names.split(variables.value)
         if items and all(uuids := [gpu_names.uuid(item) for item in items]):
-            return [Claim(f"Slurm's {variable}", tuple(filter(None, uuids)))]
+            return [Claim(f"Slurm's {variables.name}", tuple(filter(None, uuids)))]
         slurm_conf, gres_conf = self._files()
         if not (slurm_conf or gres_conf):
             if items:
                 raise ValueError("found no gres.conf to say what Slurm's GPU indices mean")
             return []
-        node_name = details.get("SLURMD_NODENAME") or self._node.hostname.partition(".")[0]
+        node_name = allocation_of(facts).node_name or self._node.hostname.partition(".")[0]
         gres = self._gres(slurm_conf, gres_conf, node_name)
-        origin = f"Slurm's {variable}, through {gres_conf or 'detection'}"
+        origin = f"Slurm's {variables.name}, through {gres_conf or 'detection'}"
         if not items:
             # Where Slurm does not hand out GPUs, any job may use them.
             return [Claim(origin, ())] if gres.schedules_gpus else []
@@ -70,7 +74,7 @@ class SlurmSource:
         return slurm_conf, next(filter(os.path.lexists, files), None)
 
     def _gres(self, slurm_conf: Path | None, gres_conf: Path | None, node_name: str) -> Gres:
-        """Included files have no stamp, so `forget` is called now and then."""
+        """Included files have no stamp, so they count once the configuration is forgotten."""
         stamp = [(file, os.stat(file).st_mtime_ns) for file in (slurm_conf, gres_conf) if file]
         if stamp != self._stamp:
             self._stamp, self._by_node_name = stamp, {}
@@ -82,7 +86,7 @@ class SlurmSource:
             self._by_node_name[node_name] = Gres(gres_lines, slurm_lines, node_name)
         return self._by_node_name[node_name]
 
-    def forget(self) -> None:
+    def forget_configuration(self) -> None:
         self._stamp = None
 
 

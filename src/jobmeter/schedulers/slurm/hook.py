@@ -4,10 +4,9 @@ import errno
 import os
 import re
 import stat
-from dataclasses import replace
 from pathlib import Path
 
-from jobmeter.base.files import read_assignments, whole_number
+from jobmeter.base.files import read_assignments
 from jobmeter.model.facts import UNKNOWN, Facts
 from jobmeter.model.node import Node
 from jobmeter.schedulers.node_side import Record
@@ -30,21 +29,10 @@ def read(node: Node, file: Path) -> Record:
     check_only_root_writes(node, file.parent)
     values = read_assignments(file, follow_links=False)
     if file.suffix:
-        return Record(UNKNOWN, live_until=0, ending=Facts(exit_code=variables.exit_code(values)))
+        ending = Facts(exit_code=variables.exit_code(values))
+        return Record(UNKNOWN, live_until=0, ending=ending, is_last=True)
 
-    restarts = whole_number(values.get("SLURM_JOB_RESTART_COUNT"))
-    facts = variables.trusted_facts(values, restarts)
-    # Empty says that the job has no GPU, and overrules whatever a task's environment claims.
-    gpus = {
-        "SLURM_JOB_GPUS": values.get("SLURM_JOB_GPUS") or values.get("SLURM_STEP_GPUS", ""),
-        "CUDA_VISIBLE_DEVICES": values.get("CUDA_VISIBLE_DEVICES", ""),
-    }
-    facts = replace(
-        facts,
-        details={**facts.details, **gpus},
-        uid=whole_number(values.get("SLURM_JOB_UID")),
-        user=values.get("SLURM_JOB_USER") or None,
-    )
+    facts = variables.prolog_facts(values)
     if facts.run is None and facts.uid is None:
         raise OSError(errno.EBADMSG, "holds none of the variables of a Prolog", str(file))
     if facts.start_time and facts.time_limit:

@@ -11,9 +11,11 @@ from pathlib import Path
 from jobmeter.base.files import whole_number
 from jobmeter.base.findings import Finding
 from jobmeter.model.facts import UNKNOWN, Facts
+from jobmeter.model.job import JobView
 from jobmeter.model.node import Node
 from jobmeter.schedulers.node_side import LISTED, NodeSide, Origin, Record, Sighting, Spool
 from jobmeter.schedulers.slurm import config, hook, spool, tasks, variables
+from jobmeter.schedulers.slurm.allocation import SlurmAllocation, Steps, allocation_of
 from jobmeter.schedulers.slurm.flags import SPOOL, TRUST_ENVIRONMENT
 
 # Whatever lies where jobs belong is claimed, so that what is no job can be counted.
@@ -24,7 +26,6 @@ _JOB_PATH = re.compile(
     r")/(?!system$|uid_[0-9]+$)(?P<name>[^/.]+)$"
 )
 _NUMBERED = re.compile(r"job_([0-9]{1,10})")
-_STEP = "step "  # begins the key, among a job's details, of each step that it was seen to have
 _LATE_PROLOG = 10
 _FIRST_TASK = 2
 
@@ -66,16 +67,16 @@ class SlurmNodeSide(NodeSide):
     ) -> tuple[Facts, bool]:
         place = _JOB_PATH.search(sighting.path)
         assert place
-        details = {_STEP + step: "" for step in tasks.steps(sighting.directories)}
-        if spool.SLUID.fullmatch(place["name"]):
-            details["sluid"] = place["name"]
+        allocation = SlurmAllocation(
+            confines_cores=self._config.enables("ConstrainCores"),
+            sluid=place["name"] if spool.SLUID.fullmatch(place["name"]) else None,
+            steps=Steps.of(tasks.steps(sighting.directories)),
+        )
         processes = list(tasks.user_processes(self._node.proc, sighting.directories))
         uid = self._owner(known.uid, whole_number(place["uid"]), sighting.jobid, files, processes)
-        facts = Facts(
-            uid=uid, confines_cores=self._config.enables("ConstrainCores"), details=details
-        )
+        facts = Facts(uid=uid, allocation=allocation)
         told = self._ask_tasks([pid for pid, owner in processes if owner or uid == 0])
-        return (told or UNKNOWN).updated(facts), told is not None and uid is not None
+        return (told or UNKNOWN).overruled_by(facts), told is not None and uid is not None
 
     def spools(self) -> Sequence[Spool]:
         self._reload_config()
@@ -106,28 +107,32 @@ class SlurmNodeSide(NodeSide):
             sockets = [path for path in sockets if os.lstat(path).st_mtime_ns >= closed]
         if not sockets:
             return hooked
-        facts = Facts(
-            uid=spool.script_owner(sockets[0].parent, jobid),
-            details={f"{_STEP}{spool.step_of_socket(path.name)}": "" for path in sockets},
-        )
+        steps = Steps.of(filter(None, (spool.step_of_socket(path.name) for path in sockets)))
+        uid = spool.script_owner(sockets[0].parent, jobid)
+        facts = Facts(uid=uid, allocation=SlurmAllocation(steps=steps))
         if not hooked:
             return Record(facts)
-        return Record(facts.updated(hooked.facts), LISTED, hooked.ending)
+        return Record(facts.overruled_by(hooked.facts), LISTED, hooked.ending)
 
     def continues(self, earlier: Facts, later: Facts, listed: bool) -> bool | None:
-        if "sluid" in earlier.details and "sluid" in later.details:
-            return earlier.details["sluid"] == later.details["sluid"]
+        before, after = allocation_of(earlier), allocation_of(later)
+        if before.sluid and after.sluid:
+            return before.sluid == after.sluid
         if listed:
             return True
-        # A requeued job numbers its steps from zero again, and a batch or extern step lasts for
-        # the whole of a run.
-        before, after = _steps(earlier), _steps(later)
-        if not before or not all(map(str.isdigit, before + after)):
+        if not before.steps or before.steps.has_named:
             return False
-        return min(map(int, after)) > max(map(int, before)) if after else None
+        if not after.steps:
+            return None
+        # A requeued job numbers its steps from zero again.
+        return not after.steps.has_named and (after.steps.lowest or 0) > (before.steps.highest or 0)
+
+    def may_continue(self, facts: Facts) -> bool:
+        allocation = allocation_of(facts)
+        return not allocation.steps.has_named if allocation.steps else bool(allocation.sluid)
 
     def may_have_processes(self, facts: Facts) -> bool:
-        return bool(_steps(facts))
+        return bool(allocation_of(facts).steps)
 
     def expects_cgroup(self, facts: Facts) -> bool:
         return self._config.makes_cgroups
@@ -142,10 +147,10 @@ class SlurmNodeSide(NodeSide):
     def ask_processes(self, pids: Sequence[int]) -> Facts | None:
         return self._ask_tasks([str(pid) for pid in pids])
 
-    def findings(self, cgroups: int) -> Iterable[Finding]:
+    def findings(self, cgroups: int, jobs: Sequence[JobView]) -> Iterable[Finding]:
         from jobmeter.schedulers.slurm import diagnosis
 
-        return diagnosis.findings(self._node, self._config, self._spools, cgroups)
+        return diagnosis.findings(self._node, self._config, self._spools, cgroups, jobs)
 
     def _reload_config(self) -> None:
         file = config.find(self._node)
@@ -206,11 +211,6 @@ class SlurmNodeSide(NodeSide):
                 continue
             facts = variables.owners_facts(values)
             if TRUST_ENVIRONMENT.value(self._node.flags):
-                restarts = whole_number(values.get("SLURM_RESTART_COUNT", "0"))
-                facts = facts.updated(variables.trusted_facts(values, restarts))
+                facts = facts.overruled_by(variables.task_facts(values))
             return replace(facts, name=facts.name and facts.name[:256])
         return None
-
-
-def _steps(facts: Facts) -> list[str]:
-    return [key.removeprefix(_STEP) for key in facts.details if key.startswith(_STEP)]

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from itertools import islice
 
 from jobmeter.base.files import whole_number
 from jobmeter.model.facts import Facts
 from jobmeter.schedulers.slurm import hostlist
+from jobmeter.schedulers.slurm.allocation import GpuVariables, SlurmAllocation
 
-_DETAILS = ("SLURM_JOB_GPUS", "SLURM_STEP_GPUS", "SLURMD_NODENAME", "SLURM_CLUSTER_NAME")
 _UNLIMITED = 365 * 86400  # how far off Slurm puts the end of a job with no time limit
 _MOST_NODES = 1 << 17
 
@@ -25,7 +26,27 @@ def owners_facts(variables: Mapping[str, str]) -> Facts:
     )
 
 
-def trusted_facts(variables: Mapping[str, str], restarts: int | None) -> Facts:
+def task_facts(variables: Mapping[str, str]) -> Facts:
+    """What only a site that trusts its users takes from a task's environment."""
+    names = (name for name in ("SLURM_JOB_GPUS", "SLURM_STEP_GPUS") if name in variables)
+    gpus = next((GpuVariables(name, variables[name]) for name in names), None)
+    return _trusted_facts(variables, whole_number(variables.get("SLURM_RESTART_COUNT", "0")), gpus)
+
+
+def prolog_facts(variables: Mapping[str, str]) -> Facts:
+    # Empty says that the job has no GPU, and overrules whatever a task's environment claims.
+    indices, visible = (variables.get(n, "") for n in ("SLURM_JOB_GPUS", "CUDA_VISIBLE_DEVICES"))
+    restarts = whole_number(variables.get("SLURM_JOB_RESTART_COUNT"))
+    return replace(
+        _trusted_facts(variables, restarts, GpuVariables("SLURM_JOB_GPUS", indices, visible)),
+        uid=whole_number(variables.get("SLURM_JOB_UID")),
+        user=variables.get("SLURM_JOB_USER") or None,
+    )
+
+
+def _trusted_facts(
+    variables: Mapping[str, str], restarts: int | None, gpus: GpuVariables | None
+) -> Facts:
     start = whole_number(variables.get("SLURM_JOB_START_TIME")) or None
     end = whole_number(variables.get("SLURM_JOB_END_TIME"))
     return Facts(
@@ -34,8 +55,11 @@ def trusted_facts(variables: Mapping[str, str], restarts: int | None) -> Facts:
         queue=variables.get("SLURM_JOB_PARTITION") or None,
         start_time=start,
         time_limit=end - start if start and end and 0 < end - start < _UNLIMITED else None,
-        cpus=_cpus_here(variables),
-        details={name: variables[name] for name in _DETAILS if name in variables},
+        allocation=SlurmAllocation(
+            cpus=_cpus_here(variables),
+            node_name=variables.get("SLURMD_NODENAME"),
+            gpu_variables=gpus,
+        ),
     )
 
 

@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 from jobmeter.base import units
 from jobmeter.base.files import whole_number
 from jobmeter.base.text import as_text, without_surrogates
+from jobmeter.model.allocation import Allocation
 from jobmeter.model.facts import LONGEST_FACT, Facts
 from jobmeter.schedulers.node_side import Record
 from jobmeter.schedulers.pbs import allocation
@@ -55,9 +56,11 @@ def record(content: bytes, jobid: str, hostname: str) -> Record:
         array_index=array[2] if array else None,
         start_time=number("start_time") or None,
         time_limit=_optional(units.clock_seconds, text("attributes/Resource_List/walltime")),
-        cpus=sum(map(_count_slots, own_slots)) or None,
-        # The request is the whole job's, and the file does not say how hosts share it.
-        memory_requested=memory if len(set(hosts)) == 1 else None,
+        allocation=Allocation(
+            cpus=sum(map(_count_slots, own_slots)) or None,
+            # The request is the whole job's, and the file does not say how hosts share it.
+            memory_bytes=memory if len(set(hosts)) == 1 else None,
+        ),
         suspended=bool(flags & _SUSPENDED_FLAG),
         exit_code=status - 128 if status and status > _KILLED_BY_SIGNAL else status,
     )

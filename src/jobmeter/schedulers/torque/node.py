@@ -9,6 +9,7 @@ from pathlib import Path
 from jobmeter.base.files import read_file, read_text
 from jobmeter.base.findings import CAPABILITY_FIX, Finding
 from jobmeter.model.facts import UNKNOWN
+from jobmeter.model.job import JobView
 from jobmeter.model.node import Node
 from jobmeter.schedulers.node_side import NodeSide, Record, Sighting, Spool
 from jobmeter.schedulers.pbs.flags import HOME
@@ -59,21 +60,21 @@ class TorqueNodeSide(NodeSide):
                 self._node.health.error("torque", file, getattr(error, "strerror", error))
             return Record(UNKNOWN)
 
-    def findings(self, cgroups: int) -> Iterator[Finding]:
-        jobs = self._home / "mom_priv/jobs"
-        if not (cgroups or os.path.isdir(jobs.parent)):
+    def findings(self, cgroups: int, jobs: Sequence[JobView]) -> Iterator[Finding]:
+        spool = self._home / "mom_priv/jobs"
+        if not (cgroups or os.path.isdir(spool.parent)):
             return
         try:
-            files = [name for name in os.listdir(jobs) if name.endswith(".JB")]
+            files = [name for name in os.listdir(spool) if name.endswith(".JB")]
         except OSError as error:
             denied = isinstance(error, PermissionError)
             yield Finding(
                 "warn" if cgroups else "fail",
-                f"Torque: {jobs}: {error.strerror}, so jobs have no user or queue",
+                f"Torque: {spool}: {error.strerror}, so jobs have no user or queue",
                 CAPABILITY_FIX if denied else "give Torque's home as --job.pbs_home",
             )
             return
-        yield Finding("ok", f"Torque: {len(files)} job files in {jobs}, {cgroups} job cgroups")
+        yield Finding("ok", f"Torque: {len(files)} job files in {spool}, {cgroups} job cgroups")
         if files and not cgroups:
             yield Finding(
                 "fail",

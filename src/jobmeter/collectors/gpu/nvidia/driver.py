@@ -59,11 +59,12 @@ class DriverReader:
         numbered = tuple(replace(card, index=index) for index, card in enumerate(cards))
         return Driver(numbered, self._caps)
 
-    def read_caps(self) -> None:
+    def read_caps(self) -> dict[int, tuple[int, int]]:
         """Only on demand: the table has thousands of lines, and never changes."""
         file = self._node.proc / "driver/nvidia-caps/mig-minors"
         if not self._caps and os.path.exists(file):
             self._caps.update(parse_mig_minors(read_text(file)))
+        return self._caps
 
     def _card(self, pci: str, entry: str) -> Card | None:
         file = self._node.proc / GPUS / entry / "information"

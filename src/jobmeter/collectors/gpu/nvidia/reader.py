@@ -40,7 +40,7 @@ class NvmlReader:
     def close(self) -> None:
         self._library.close()
 
-    def survey(self) -> GpuReading:
+    def read(self) -> GpuReading:
         """Raises `NvmlError` if no GPU answers."""
         count = self._library.get("nvmlDeviceGetCount_v2", _NUMBER)
         cards, uses, failure = [], {}, None

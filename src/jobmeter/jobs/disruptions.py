@@ -1,15 +1,15 @@
-"""What the agent rides out with no failed call, and an admin still wants to know of."""
+"""Counts pauses, clock steps and shortages of descriptors, which fail no call."""
 
 from collections import Counter
 
 from jobmeter._native.sampler import Sampler
+from jobmeter.base.clock import Clock
 from jobmeter.base.health import Health
-from jobmeter.jobs.lifecycle import Clock
 
 _SMALLEST_STEP = 2
 
 
-class Upsets:
+class Disruptions:
     def __init__(self, sampler: Sampler, clock: Clock, health: Health) -> None:
         self._sampler = sampler
         self._clock = clock

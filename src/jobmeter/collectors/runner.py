@@ -1,0 +1,171 @@
+"""Runs the collectors: loads each when it is needed, and calls it as the node's jobs change."""
+
+import threading
+import time
+from collections.abc import Iterator, Sequence
+
+from jobmeter._native.sampler import Sampler
+from jobmeter.base.clock import Clock
+from jobmeter.base.findings import Finding
+from jobmeter.collectors.budget import Budget
+from jobmeter.collectors.protocol import Declaration, Surroundings
+from jobmeter.collectors.worker import Worker
+from jobmeter.jobs.inbox import Inbox
+from jobmeter.jobs.published import JobObserver, PublishedJobs
+from jobmeter.model.job import JobKey, JobState, JobView, MeteredJob
+from jobmeter.model.series import Sample
+
+_WAIT_AT_SCRAPE = 2
+
+
+class CollectorRunner(JobObserver):
+    """Each collector in use has a thread, so that one that hangs delays no other."""
+
+    def __init__(
+        self,
+        declarations: Sequence[type[Declaration]],
+        surroundings: Surroundings,
+        sampler: Sampler,
+        published: PublishedJobs,
+        inbox: Inbox,
+        timeout: float | None,
+        clock: Clock,
+    ) -> None:
+        self._health = surroundings.node.health
+        self._published = published
+        self._inbox = inbox
+        self._timeout = timeout
+        self._clock = clock
+        self._budget = Budget(surroundings.sampling.budget, sampler)
+        self._revisions: dict[JobKey, int] = {}
+
+        # Each of these is replaced whole, under the lock, and so can be read without it.
+        self._lock = threading.Lock()
+        ordered = sorted(declarations, key=lambda declaration: declaration.order)
+        self._unneeded = tuple(declaration(surroundings) for declaration in ordered)
+        self._workers: tuple[Worker, ...] = ()
+        self._has_threads = False
+
+    def start(self) -> Iterator[None]:
+        """Start each collector that is needed. Yields once it has reported, or has had its time."""
+        self._load_needed([job.view for job in self._published.all()])
+        started: set[Worker] = set()
+        # What one collector finds can call for another.
+        while waiting := [worker for worker in self._workers if worker not in started]:
+            worker = min(waiting, key=lambda worker: worker.declaration.order)
+            started.add(worker)
+            worker.start()
+            worker.has_reported.wait(2 * self._timeout_of(worker.declaration))
+            yield
+        self._has_threads = True
+
+    def stop(self) -> None:
+        with self._lock:
+            self._unneeded = ()
+        for worker in self._workers:
+            worker.stop()
+            if not self._has_threads:
+                worker.close()
+
+    def step(self) -> None:
+        """In place of the threads: give each collector the round that is due."""
+        self._load_needed(())
+        for worker in sorted(self._workers, key=lambda worker: worker.declaration.order):
+            worker.run_if_due()
+
+    def jobs_changed(self, changed: Sequence[MeteredJob], dropped: Sequence[JobKey]) -> None:
+        # A change of samples alone is some collector's own doing, and is no news.
+        news = [j.view for j in changed if self._revisions.get(j.view.key) != j.view.revision]
+        self._revisions.update((job.key, job.revision) for job in news)
+        for key in dropped:
+            self._revisions.pop(key, None)
+        if news:
+            self._load_needed(news)
+        any_ending = any(job.state is JobState.ENDING for job in news)
+        for worker in self._workers if news or dropped else ():
+            if any_ending or worker.declaration.on_change or worker.is_idle:
+                worker.wake(at_once=not self._has_threads)
+
+    def before_page(self) -> bool:
+        """Have the collectors that read at a scrape do so. Whether the tracker has news of them."""
+        self._load_needed(())
+        workers = self._workers
+        posts = sum(worker.delivery.posts for worker in workers)
+        asked = {w: w.ask_for_scrape() for w in workers if w.declaration.at_scrape}
+        if not self._has_threads:
+            self.step()
+        deadline = time.monotonic() + _WAIT_AT_SCRAPE
+        for worker, done in asked.items():
+            if done and not done.wait(max(0, deadline - time.monotonic())):
+                self._health.report(worker.declaration.name, False)
+        self.check_for_hangs()
+        return any(asked.values()) or posts != sum(worker.delivery.posts for worker in workers)
+
+    def check_for_hangs(self) -> None:
+        for worker in self._workers:
+            worker.check_for_hang()
+
+    def working(self) -> frozenset[str]:
+        """The collectors that a job's end waits for."""
+        return frozenset(worker.declaration.name for worker in self._workers if worker.is_working)
+
+    @property
+    def stalled_for(self) -> float:
+        """Of the collectors that a scrape waits for."""
+        at_scrape = (worker for worker in self._workers if worker.declaration.at_scrape)
+        return max((worker.stalled_for for worker in at_scrape), default=0)
+
+    def sampling(self) -> tuple[int, float]:
+        """The ticks of the collectors that are samplers, and their longest interval."""
+        samplers = [worker for worker in self._workers if worker.declaration.is_sampler]
+        intervals = (worker.pace.interval for worker in samplers if not worker.is_idle)
+        return sum(worker.pace.ticks for worker in samplers), max(intervals, default=0)
+
+    def node_samples(self) -> list[Sample]:
+        return [sample for worker in self._workers for sample in worker.delivery.node_samples]
+
+    def findings(self) -> Iterator[Finding]:
+        """After one look at the node, when the collectors' threads have ended."""
+        jobs = [job.view for job in self._published.all()]
+        for worker in self._workers:
+            name = worker.declaration.name
+            if worker.collector and worker.has_reported.is_set():
+                yield from worker.collector.findings(jobs)
+            else:
+                fix = f"give --no-collector.{name}, if the cause cannot be fixed"
+                yield Finding("warn", f"the collector {name} does not load, or hangs", fix)
+        for declaration in self._unneeded:
+            yield from declaration.findings_when_unneeded()
+
+    def _load_needed(self, jobs: Sequence[JobView]) -> None:
+        for declaration in filter(lambda each: self._is_needed(each, jobs), self._unneeded):
+            worker = Worker(
+                declaration,
+                self._published,
+                self._inbox,
+                self._budget,
+                self._job_of_process,
+                self._timeout_of(declaration),
+                self._clock,
+            )
+            with self._lock:
+                if declaration not in self._unneeded:
+                    continue  # another thread was first
+                self._unneeded = tuple(each for each in self._unneeded if each is not declaration)
+                self._workers = (*self._workers, worker)
+            self._health.declare(declaration.name)
+            if self._has_threads:
+                worker.start()
+
+    def _is_needed(self, declaration: Declaration, jobs: Sequence[JobView]) -> bool:
+        try:
+            return declaration.is_needed(jobs)
+        except Exception as error:
+            self._health.internal_error(f"collector {declaration.name}", error)
+            return False
+
+    def _timeout_of(self, declaration: Declaration) -> float:
+        return self._timeout or declaration.timeout
+
+    def _job_of_process(self, pid: int) -> JobKey | None:
+        return next(filter(None, (w.delivery.processes.get(pid) for w in self._workers)), None)

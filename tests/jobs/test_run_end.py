@@ -1,0 +1,93 @@
+"""A run's end is announced exactly once, when nothing can change it."""
+
+import logging
+
+import pytest
+
+
+@pytest.fixture
+def ends(caplog):
+    caplog.set_level(logging.INFO)
+    return lambda: [record.fields for record in caplog.records if record.message == "job ended"]
+
+
+def test_an_allocation_whose_steps_come_and_go_ends_once_with_all_their_time(node, start, ends):
+    agent = start(node)
+    for step in range(3):
+        cgroup = node.slurm.cgroup(7, step=step, cpu=2)
+        agent.wait(0.2)
+        cgroup.remove()
+        agent.skip(10)
+        assert (agent.page().job(7, "running"), ends()) == (0, [])
+    agent.skip(120)
+    assert [(end["jobid"], end["cpu_seconds"]) for end in ends()] == [("7", 6)]
+
+
+def test_a_batch_job_is_announced_at_once(node, start, ends):
+    agent = start(node)
+    cgroup = node.slurm.cgroup(7, cpu=2)
+    agent.wait(0.2)
+    cgroup.remove()
+    agent.wait(0)
+    assert len(ends()) == 1
+    agent.skip(200)
+    assert len(ends()) == 1
+
+
+def test_a_run_that_the_epilog_closes_has_its_exit_code(node, start, ends):
+    agent = start(node)
+    for restarts in (0, 1):
+        node.slurm.prolog(7, SLURM_JOB_RESTART_COUNT=restarts)
+        cgroup = node.slurm.cgroup(7, step=0, cpu=1)
+        agent.wait(0.2)
+        cgroup.remove()
+        agent.wait(0.2)
+        assert len(ends()) == restarts
+        node.slurm.epilog(7, SLURM_JOB_EXIT_CODE2=f"{3 + restarts}:0")
+        agent.wait(0)
+        assert len(ends()) == restarts + 1
+    agent.skip(200)
+    assert [(end["run"], end["exit_code"]) for end in ends()] == [(1, 3), (2, 4)]
+
+
+def test_a_cgroup_that_is_left_could_fill_again(node, start, ends):
+    cgroup = node.slurm.cgroup(7, cpu=1)
+    agent = start(node)
+    for change in ({"pids": []}, {"pids": [5], "cpu": 4}, {"pids": []}):
+        cgroup.set(**change)
+        agent.page()
+    assert ends() == []
+    cgroup.remove()
+    agent.wait(0)
+    assert [end["cpu_seconds"] for end in ends()] == [4]
+
+
+def test_pbs_may_write_again_until_its_file_goes(v2, start, ends):
+    v2.pbs.job(7)
+    agent = start(v2, "--no-collector.processes")
+    v2.pbs.job(7, substate=53)
+    assert (agent.page().job(7, "running"), ends()) == (0, [])
+    file = v2.pbs.job(7, substate=58, Exit_status=3)
+    agent.wait(0)
+    file.unlink()
+    agent.wait(0)
+    assert [end["exit_code"] for end in ends()] == [3]
+
+
+def test_with_no_linger_each_run_is_still_announced(node, start, ends):
+    agent = start(node, linger=0)
+    cgroup = node.slurm.cgroup(7, step=0, cpu=2)
+    agent.wait(0.2)
+    cgroup.remove()
+    assert (agent.page().jobids(), len(ends())) == ([], 1)
+
+
+def test_at_a_stop_the_ended_are_announced_and_the_live_are_not(node, start, ends):
+    ended = node.slurm.cgroup(1, step=0, cpu=1)
+    node.slurm.cgroup(2, cpu=1)
+    agent = start(node)
+    ended.remove()
+    agent.wait(0.1)
+    assert ends() == []
+    agent.agent.stop()
+    assert [end["jobid"] for end in ends()] == ["1"]
