@@ -57,7 +57,7 @@ With `--steps`, these job series are also served as `hpc_step_`, with a `step` l
 `cgroup` (the search for cgroups), `inotify`, `jobs` (whether the tracker caught up in time),
 `nvml` and `dcgm_mapping`. Collectors and `nvml` also have a duration.
 
-Each error is also logged, once for each subject and cause.
+Each error is also logged, once for each subject and cause, and for at most four causes.
 
 | `source` | Counts |
 |---|---|

@@ -66,7 +66,7 @@ class Agent:
         self._serving = serving
         self._once = tracking.once
         self._clock = clock
-        self._page = Page(sampler, plan.label_sets, schemas, clock)
+        self._page = Page(sampler, plan.label_sets, schemas, clock, node.health)
         self._json = JsonJobs(sampler, families)
         self._own = agent_series.AgentSeries(self._sampling, node.health)
 
@@ -78,7 +78,7 @@ class Agent:
         )
         table = JobTable(published, [self._page, runner, EndLog()], node.health)
         self.tracker = Tracker(
-            node, hierarchies, schedulers, sampler, table, inbox, runner.working, tracking, clock
+            node, hierarchies, schedulers, sampler, table, inbox, runner.in_use, tracking, clock
         )
 
     def read_once(self) -> None:

@@ -58,11 +58,11 @@ def test_a_page_is_as_fresh_as_the_kernels_counter(cgroups, agent):
 
 
 def test_a_job_that_comes_and_goes_between_scrapes_keeps_its_total(cgroups, agent):
-    with agent("--sampler.budget=100%") as running:
+    with agent("--sampler.budget=100%", "--log.level=debug") as running:
         process = submit(cgroups, 1, BUSY, "/step_0/task_0")
         wait_for(lambda: kernels_seconds(cgroups, 1) > 0.3)
         cgroups.end(process)
-        wait_for(lambda: "job ended" in running.log())
+        wait_for(lambda: "job is no longer live" in running.log())
         total = kernels_seconds(cgroups, 1)
         cgroups.remove("slurm/uid_1/job_1")
         page = running.page()

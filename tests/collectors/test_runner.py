@@ -32,7 +32,7 @@ class Scripted(Collector):
         self.before(round)
         values = {TOTAL: self.total, LEVEL: 5}
         samples = [Sample(values), Sample(values, MOUNT, {"mount": "/a"})]
-        return Report({job.key: samples for job in round.jobs if not job.has_ended}, **self.report)
+        return Report({job.key: samples for job in round.jobs}, **self.report)
 
 
 @pytest.fixture
@@ -206,7 +206,43 @@ def test_a_background_call_is_waited_for_by_no_round(v2, start, scripted):
     assert (success(page, "slow"), success(page, "scripted")) == (0, 1)
     release.set()
     wait_for(lambda: agent.wait(0) or not call.is_running)
+    assert success(agent.page(), "slow") == 1
     assert call.start(lambda: "fresh")
     wait_for(lambda: agent.wait(0) or not call.is_running)
     assert (list(filter(None, answers)), success(agent.page(), "slow")) == (["fresh"], 1)
     assert call.next_event == math.inf
+
+
+def test_a_last_reading_that_is_late_still_counts_before_the_run_is_final(v2, start, scripted):
+    cgroup = v2.slurm.cgroup(7, cpu=1)
+    agent = start(v2)
+    scripted.report = {"is_complete": False, "wake_at": agent.monotonic() + 4}
+    cgroup.remove()
+    agent.wait(3)
+    assert [job.state for job in agent.views()] == [JobState.ENDED]
+    scripted.total, scripted.report = 9, {}
+    agent.wait(1.2)
+    assert (agent.views()[0].state, agent.page().job(7, "test_total")) == (JobState.FINAL, 9)
+
+
+def test_a_round_costs_nothing_for_the_jobs_that_are_final(v2, start, scripted):
+    cgroups = [v2.slurm.cgroup(jobid, cpu=1) for jobid in range(1, 21)]
+    agent = start(v2)
+    for cgroup in cgroups[1:]:
+        cgroup.remove()
+    agent.skip(20)
+    assert (len(agent.page().jobids()), len(scripted.rounds[-1].jobs)) == (20, 1)
+
+
+def test_a_job_that_comes_in_the_round_that_finds_none_is_read(v2, start, scripted):
+    def submit(round):
+        scripted.before = lambda round: None
+        v2.slurm.cgroup(8, cpu=1)
+        agent.agent.tracker.step()
+
+    cgroup = v2.slurm.cgroup(7, cpu=1)
+    agent = start(v2)
+    scripted.before, scripted.report = submit, {"is_complete": False}
+    cgroup.remove()
+    agent.wait(0.5)
+    assert figures(agent.page(), 8) == [0, 5, 0, 5]

@@ -1,8 +1,11 @@
 """A run's end is announced exactly once, when nothing can change it."""
 
 import logging
+from unittest.mock import patch
 
 import pytest
+
+from jobmeter.schedulers.pbs.node import PbsNodeSide
 
 
 @pytest.fixture
@@ -91,3 +94,15 @@ def test_at_a_stop_the_ended_are_announced_and_the_live_are_not(node, start, end
     assert ends() == []
     agent.agent.stop()
     assert [end["jobid"] for end in ends()] == ["1"]
+
+
+def test_a_spool_that_fails_once_does_not_make_a_run_final(v2, start, ends):
+    v2.pbs.job(7)
+    agent = start(v2, "--no-collector.processes")
+    v2.pbs.job(7, substate=53)
+    agent.wait(0)
+    v2.pbs.job(7, substate=58, Exit_status=3)
+    with patch.object(PbsNodeSide, "record", side_effect=TimeoutError):
+        agent.wait(0)
+    agent.wait(1)
+    assert (agent.page().job(7, "exit_code"), ends()) == (3, [])

@@ -5,6 +5,7 @@ import threading
 
 import pytest
 
+from jobmeter.export import native
 from jobmeter.jobs.end_log import EndLog
 from jobmeter.jobs.tracker import Tracker
 from jobmeter.schedulers.slurm.node import SlurmNodeSide
@@ -67,3 +68,16 @@ def test_an_observer_that_hangs_holds_no_lock_that_a_scrape_needs(v2, start, mon
     finally:
         release.set()
     wait_for(lambda: not stepped.agent.stalled())
+
+
+def test_a_job_that_cannot_be_described_costs_no_other_its_series(v2, start, monkeypatch):
+    usual = native.info_labels
+    cgroups = [v2.slurm.cgroup(jobid, step=0, cpu=1) for jobid in (1, 2)]
+    agent = start(v2)
+    for cgroup in cgroups:
+        cgroup.remove()
+    agent.wait(0)
+    monkeypatch.setattr(native, "info_labels", lambda job: usual(job if job.jobid == "2" else None))
+    agent.agent.stop()  # which publishes both in one batch
+    assert agent.agent.node.health.errors()["internal"] == 1
+    assert [job.view.state.name for job in agent.agent._page.shown_jobs()] == ["FINAL"] * 2

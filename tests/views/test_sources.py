@@ -13,6 +13,8 @@ from tests.support.waiting import wait_for
 from tests.views.staged import CLIENT_FILE as CONFIG
 from tests.views.staged import PASSWORD, is_known
 
+JOBSTATS_TOO = ("--metrics.schema=native", "--metrics.schema=jobstats")
+
 
 def test_an_agent_tells_the_spike_that_killed_a_job(node, agent, command):
     def history():
@@ -29,7 +31,8 @@ def test_an_agent_tells_the_spike_that_killed_a_job(node, agent, command):
 
 
 @pytest.mark.parametrize(
-    ("flags", "name"), [([], "node1"), (["--web.disable-exporter-metrics"], "127.0.0.1")]
+    ("flags", "name"),
+    [([], "node1"), (["--web.disable-exporter-metrics", *JOBSTATS_TOO], "127.0.0.1")],
 )
 def test_the_node_is_the_agents_and_not_where_a_tunnel_begins(node, command, flags, name):
     with Exporter([*JOBMETER, f"--path.rootfs={node.rootfs}", *flags]) as agent:

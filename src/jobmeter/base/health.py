@@ -30,10 +30,12 @@ class Health:
         with self._lock:
             self._errors[source] += count
 
-    def error(self, source: str, subject: object, cause: object, count: int = 1) -> None:
-        """Count a failure, and log it unless `subject` has failed in that way before."""
+    def error(
+        self, source: str, subject: object, cause: object, count: int = 1, once: bool = False
+    ) -> None:
+        """Count a failure. Log it unless `subject` has failed so before, or with `once` at all."""
         self.count(source, count)
-        if self._is_new((source, str(subject)), str(cause)):
+        if self._is_new((source, str(subject)), "" if once else str(cause)):
             log.warning("%s: %s", subject, cause, extra={"fields": {"source": source}})
 
     def internal_error(self, activity: str, error: Exception) -> None:

@@ -102,10 +102,9 @@ class Poller:
             cause = snapshot.failures[collector] = str(error) or repr(error)
             if isinstance(error, TimedOut):
                 snapshot.timed_out.add(collector)
-            # Health logs each subject once, which makes one line for each outage.
             began = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(snapshot.time))
             outage = self._outages.setdefault(collector, f"{collector} fails since {began}")
-            self._health.error(collector, outage, cause)
+            self._health.error(collector, outage, cause, once=True)
             return None
         if self._outages.pop(collector, None):
             log.info("%s works again", collector)

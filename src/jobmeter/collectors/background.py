@@ -84,12 +84,10 @@ class BackgroundCall(Generic[T]):
             self._retry_at = _RETRY.next_try(self._failing_since, now)
             self._fail(str(outcome.error), outcome.seconds)
             return None
-        if was_late:
-            return None  # what was read before a hang is out of date
         self.failure, self._failing_since, self.has_answered = None, None, True
         self._health.report(self._name, True, outcome.seconds)
         value: T = outcome.value
-        return value
+        return None if was_late else value  # what was read before a hang is out of date
 
     def _fail(self, cause: str, seconds: float | None = None) -> None:
         self.failure, self.has_answered = cause, True

@@ -7,7 +7,7 @@ from jobmeter._native.sampler import Meter
 from jobmeter.collectors.protocol import Report
 from jobmeter.jobs.inbox import Inbox
 from jobmeter.jobs.published import PublishedJobs
-from jobmeter.model.job import JobKey, JobState, JobUpdate, MeteredJob
+from jobmeter.model.job import JobKey, JobUpdate, MeteredJob
 from jobmeter.model.series import JOB, Sample
 
 _NO_SAMPLES: Sequence[Sample] = ()
@@ -29,6 +29,7 @@ class Delivery:
         # Each with the meter that it went into, since a job's next cgroup brings another.
         self._own: dict[JobKey, tuple[Meter, Sequence[Sample]]] = {}
         self._labelled: dict[JobKey, Sequence[Sample]] = {}
+        self._last_read: dict[JobKey, float | None] = {}  # the end that it has read after
 
     def deliver(self, report: Report, jobs: Sequence[MeteredJob]) -> None:
         """`jobs` are those that the round was handed."""
@@ -39,7 +40,7 @@ class Delivery:
                 self.processes = report.processes
             updates = [update for job in jobs if (update := self._deliver_to(job, report))]
             present = {job.view.key for job in jobs}
-            for kept in (self._own, self._labelled):
+            for kept in (self._own, self._labelled, self._last_read):
                 for key in kept.keys() - present:
                     del kept[key]
             if updates:
@@ -47,12 +48,13 @@ class Delivery:
                 self.posts += 1
 
     def withdraw_instants(self) -> None:
-        """The collector has failed or hangs. No job waits for its last reading."""
-        jobs = self._published.all()
+        """For when the collector has failed or hangs."""
+        jobs = self._published.unfinished()
         with self._lock:
             report = Report(
                 node_samples=[sample.without_instants() for sample in self.node_samples]
             )
+            report.is_complete = False
             for job in jobs:
                 samples = (*self._pushed(job), *self._labelled.get(job.view.key, ()))
                 report.samples[job.view.key] = [sample.without_instants() for sample in samples]
@@ -60,15 +62,15 @@ class Delivery:
 
     def _deliver_to(self, job: MeteredJob, report: Report) -> JobUpdate | None:
         view, key = job.view, job.view.key
-        if view.state is JobState.FINAL:
-            return None
         labelled = None
         if (samples := report.samples.get(key)) is not None:
             self._push(job, [sample for sample in samples if sample.label_set is JOB])
             others = tuple(sample for sample in samples if sample.label_set is not JOB)
             if others != self._labelled.get(key, _NO_SAMPLES):
                 self._labelled[key] = labelled = others
-        is_last = view.state is JobState.ENDING and report.is_complete
+        is_last = report.is_complete and view.ended_at not in (None, self._last_read.get(key))
+        if is_last:
+            self._last_read[key] = view.ended_at
         facts, source = report.facts.get(key), report.sources.get(key)
         if labelled is None and not (facts or source or is_last):
             return None

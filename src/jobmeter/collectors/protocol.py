@@ -51,7 +51,7 @@ class Services:
 class Round:
     """One call of a collector."""
 
-    # Live and lingering. One that is ENDING gets its last reading in this round.
+    # All but the final. One that has just ceased to be live gets its last reading in this round.
     jobs: Sequence[JobView]
     now: float  # on the monotonic clock
     is_tick: bool  # its interval has passed, or it has been idle
@@ -73,7 +73,7 @@ class Report:
     success: bool = True
     is_idle: bool = False  # it needs no ticks until a job changes
     wake_at: float = math.inf  # it wants a round by then, tick or not
-    # False holds up the agent's start, and the jobs that are ending, for a later round.
+    # False makes the agent's start, and the jobs that have just ended, wait for a later round.
     is_complete: bool = True
 
 

@@ -74,17 +74,21 @@ class CollectorRunner(JobObserver):
             worker.run_if_due()
 
     def jobs_changed(self, changed: Sequence[MeteredJob], dropped: Sequence[JobKey]) -> None:
+        views = [job.view for job in changed]
+        finished = [*dropped, *(job.key for job in views if job.state is JobState.FINAL)]
+        gone = [key for key in finished if self._revisions.pop(key, None) is not None]
         # A change of samples alone is some collector's own doing, and is no news.
-        news = [j.view for j in changed if self._revisions.get(j.view.key) != j.view.revision]
+        news = [
+            job
+            for job in views
+            if job.state is not JobState.FINAL and self._revisions.get(job.key) != job.revision
+        ]
         self._revisions.update((job.key, job.revision) for job in news)
-        for key in dropped:
-            self._revisions.pop(key, None)
         if news:
             self._load_needed(news)
-        any_ending = any(job.state is JobState.ENDING for job in news)
-        for worker in self._workers if news or dropped else ():
-            if any_ending or worker.declaration.on_change or worker.is_idle:
-                worker.wake(at_once=not self._has_threads)
+        is_an_end = not all(job.live for job in news)
+        for worker in self._workers if news or gone else ():
+            worker.note_change(is_an_end, at_once=not self._has_threads)
 
     def before_page(self) -> bool:
         """Have the collectors that read at a scrape do so. Whether the tracker has news of them."""
@@ -105,9 +109,9 @@ class CollectorRunner(JobObserver):
         for worker in self._workers:
             worker.check_for_hang()
 
-    def working(self) -> frozenset[str]:
-        """The collectors that a job's end waits for."""
-        return frozenset(worker.declaration.name for worker in self._workers if worker.is_working)
+    def in_use(self) -> dict[str, bool]:
+        """The collectors that owe each job a last reading, and whether each would take it now."""
+        return {worker.declaration.name: worker.is_working for worker in self._workers}
 
     @property
     def stalled_for(self) -> float:

@@ -58,7 +58,7 @@ class Worker:
         self._asked_at = -math.inf  # when the round that has been asked for is due
         self._scrapes: list[threading.Event] = []
         self._busy_since: float | None = None
-        self._is_known_to_hang = self._is_stopping = False
+        self._is_known_to_hang = self._is_stopping = self._has_missed_a_change = False
 
     @property
     def stalled_for(self) -> float:
@@ -90,12 +90,17 @@ class Worker:
         for call in self._background:
             call.close()
 
-    def wake(self, at_once: bool = True) -> None:
+    def wake(self) -> None:
         with self._asked:
-            moment = -math.inf if at_once else self._rested_at
-            if moment < self._asked_at:
-                self._asked_at = moment
-                self._asked.notify()
+            self._ask_for_round(-math.inf)
+
+    def note_change(self, is_an_end: bool, at_once: bool) -> None:
+        """Some job has changed."""
+        with self._asked:
+            if is_an_end or self.declaration.on_change or self.is_idle:
+                self._ask_for_round(-math.inf if at_once else self._rested_at)
+            elif self._busy_since:
+                self._has_missed_a_change = True  # the round in progress may leave it idle
 
     def ask_for_scrape(self) -> threading.Event | None:
         """Set after a round that begins later than this call. None if there will be none."""
@@ -130,7 +135,10 @@ class Worker:
             self._round(now, bool(scrapes))
         finally:
             with self._asked:
-                self._busy_since, self._is_known_to_hang = None, False
+                if self._has_missed_a_change and self.is_idle:
+                    self._ask_for_round(self._rested_at)
+                self._busy_since = None
+                self._is_known_to_hang = self._has_missed_a_change = False
             for done in scrapes:
                 done.set()
 
@@ -148,6 +156,11 @@ class Worker:
                     return
             self.run_if_due()
 
+    def _ask_for_round(self, moment: float) -> None:
+        if moment < self._asked_at:
+            self._asked_at = moment
+            self._asked.notify()
+
     def _next_round(self) -> float:
         asked_at = -math.inf if self._scrapes else self._asked_at
         return max(min(asked_at, self._tick_at, self._wake_at), self._retry_at)
@@ -160,7 +173,7 @@ class Worker:
             if not self.collector:
                 self.collector = self.declaration.load(self._services)
                 began, cpu_before = time.monotonic(), self._cpu_time()
-            jobs = self._published.all()
+            jobs = self._published.unfinished()
             views = [job.view for job in jobs]
             report = self.collector.collect(Round(views, now, is_tick, at_scrape))
             self.delivery.deliver(report, jobs)

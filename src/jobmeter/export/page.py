@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from jobmeter._native.sampler import Meter, Sampler
 from jobmeter.base.clock import Clock
+from jobmeter.base.health import Health
 from jobmeter.export import labels
 from jobmeter.export.schema import PageEntry, Schema
 from jobmeter.jobs.published import JobObserver
@@ -32,11 +33,13 @@ class Page(JobObserver):
         label_sets: Mapping[LabelSet, int],
         schemas: Sequence[Schema],
         clock: Clock,
+        health: Health,
     ) -> None:
         self._sampler = sampler
         self._label_sets = label_sets
         self._schemas = schemas
         self._clock = clock
+        self._health = health
         self._lock = threading.Lock()
         self._jobs: dict[JobKey, MeteredJob] = {}
         self._owned: dict[Hashable, dict[_Place, Meter]] = {}
@@ -52,7 +55,7 @@ class Page(JobObserver):
             placed.update(((key, number), ()) for key in dropped)
             for job in changed:
                 view, owner = job.view, (job.view.key, number)
-                placed[owner] = self._place(schema.describe(job)) if view.shown else ()
+                placed[owner] = self._describe(schema, job) if view.shown else ()
                 if view.ended_at is not None and schema.linger < math.inf:
                     expiry[owner] = view.ended_at + schema.linger
         with self._lock:
@@ -82,6 +85,13 @@ class Page(JobObserver):
                 self._replace(owner, ())
                 del self._expiry[owner]
             return self._sampler.render()
+
+    def _describe(self, schema: Schema, job: MeteredJob) -> list[_Placed]:
+        try:
+            return self._place(schema.describe(job))
+        except Exception as error:  # one job must not cost the others of its batch
+            self._health.internal_error("describing a job", error)
+            return []
 
     def _place(self, entries: Iterable[PageEntry]) -> list[_Placed]:
         return [

@@ -46,7 +46,7 @@ class Job:
     shown: bool = False
     ended_at: float | None = None
     end_time: float | None = None
-    awaited_collectors: frozenset[str] = frozenset()  # while it is ending
+    awaited_collectors: frozenset[str] = frozenset()  # that still owe it a last reading
 
     @property
     def live(self) -> bool:

@@ -8,7 +8,8 @@ The states of a run:
             to two seconds. With no collector at work this state is skipped.
     ENDED   The page shows it as ended. It goes back to LIVE, with its totals, if its cgroup
             fills again, or if a new cgroup or record continues it, as between an allocation's
-            steps. A late record can still add facts, such as the exit code.
+            steps. A late record can still add facts, such as the exit code, and a collector
+            that is slow has ten seconds more for its last reading.
     FINAL   None of that can happen any more, and the end is announced, once. A run is final at
             the latest when its linger is over, when it must make room, or when the agent stops.
 
@@ -23,8 +24,9 @@ The sources of a run's facts, the most trusted first. Each fills only what those
     5. What a collector learns from the job's processes, which the owner controls too.
 """
 
+import logging
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count
 
@@ -38,6 +40,8 @@ from jobmeter.model.facts import UNKNOWN, Facts
 from jobmeter.model.job import JobState, JobUpdate
 from jobmeter.schedulers.node_side import NodeSide, Record
 
+log = logging.getLogger(__name__)
+
 NO_RECORD = Record(UNKNOWN, live_until=0, is_last=True)
 _TIME_TO_TELL_RUNS_APART = 1.0
 _SOON = 0.05
@@ -45,6 +49,7 @@ _TIME_TO_FILL = 60  # an empty cgroup is sampled for so long, in case a job is a
 _WAIT_FOR_ROOM = 30
 _WAIT_FOR_CGROUP = 5
 _WAIT_FOR_LAST_READINGS = 2
+_WAIT_FOR_LATE_READINGS = 12
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,14 +70,14 @@ class Lifecycle:
         self,
         table: JobTable,
         cgroups: Cgroups,
-        working_collectors: Callable[[], frozenset[str]],
+        collectors_in_use: Callable[[], Mapping[str, bool]],
         linger: float,
         clock: Clock,
         health: Health,
     ) -> None:
         self._table = table
         self._cgroups = cgroups
-        self._working_collectors = working_collectors
+        self._collectors_in_use = collectors_in_use
         self._linger = linger
         self._clock = clock
         self._health = health
@@ -106,9 +111,9 @@ class Lifecycle:
             job.source = update.source
             self._table.mark_changed(job)
         has_new_facts = bool(update.facts and self.add_facts(job, update.facts))
-        if job.state is JobState.ENDING and update.last_reading_of == job.ended_at:
+        if job.awaited_collectors and update.last_reading_of == job.ended_at:
             job.awaited_collectors -= {update.collector}
-            return has_new_facts or not job.awaited_collectors
+            return True
         return has_new_facts
 
     def add_facts(self, job: Job, facts: Facts) -> bool:
@@ -233,6 +238,7 @@ class Lifecycle:
         if job.cgroup_path or not cgroup:
             meter.absorb(job.meter, same_cgroup=not cgroup or cgroup.former_job_key == job.key)
         job.meter, job.ended_at, job.end_time = meter, None, None
+        job.awaited_collectors = frozenset()
         self._table.set_state(job, JobState.LIVE)
         return job
 
@@ -245,8 +251,9 @@ class Lifecycle:
             self._table.drop(job)  # a cgroup made for a job that never started
             return
         job.ended_at, job.end_time = self._clock.monotonic(), self._clock.time()
-        job.awaited_collectors = self._working_collectors()
+        job.awaited_collectors = frozenset(self._collectors_in_use())
         self._table.set_state(job, JobState.ENDING)
+        log.debug("job is no longer live", extra={"fields": {"jobid": job.jobid}})
 
     def _advance(self, job: Job, seen: Evidence) -> None:
         """Do what follows from the passing of time, and mark the run for publication."""
@@ -262,12 +269,14 @@ class Lifecycle:
         if job.ended_at is None:
             return
         if job.state is JobState.ENDING:
-            if job.awaited_collectors and not self._due(job.ended_at + _WAIT_FOR_LAST_READINGS):
+            is_coming = any(map(self._collectors_in_use().get, job.awaited_collectors))
+            if is_coming and not self._due(job.ended_at + _WAIT_FOR_LAST_READINGS):
                 return
             self._table.set_state(job, JobState.ENDED)
+        is_read = not job.awaited_collectors or self._due(job.ended_at + _WAIT_FOR_LATE_READINGS)
         if self._due(job.ended_at + self._linger):
             self._table.drop(job)
-        elif not self._may_still_change(job, seen):
+        elif is_read and not self._may_still_change(job, seen):
             self._table.set_state(job, JobState.FINAL)
 
     def _forget_old_steps(self, job: Job) -> None:

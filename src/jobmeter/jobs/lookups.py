@@ -192,7 +192,7 @@ class Lookups:
             self._incomplete_since[jobid] = incomplete_since
             known = any(job.live for job in self._table.runs(self.scheduler.name, jobid))
             retry = _REREAD.next_try(incomplete_since, self._clock.monotonic())
-            return Record(UNKNOWN) if known else None, retry
+            return Record(UNKNOWN) if known else Record(UNKNOWN, live_until=0), retry
         record, stamps = answer
         self.spools.note_stamps(jobid, stamps)
         if not record:

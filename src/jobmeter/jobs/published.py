@@ -22,12 +22,18 @@ class PublishedJobs:
     def __init__(self) -> None:
         self._changed = threading.Condition(threading.Lock())
         self._jobs: dict[JobKey, MeteredJob] = {}
+        self._unfinished: dict[JobKey, MeteredJob] = {}
         self._ending: set[JobKey] = set()
 
     def all(self) -> list[MeteredJob]:
         """Live and lingering, in the order in which they were found."""
         with self._changed:
             return list(self._jobs.values())
+
+    def unfinished(self) -> list[MeteredJob]:
+        """Those that are not final. On a node with short jobs they are few."""
+        with self._changed:
+            return list(self._unfinished.values())
 
     def get(self, key: JobKey) -> MeteredJob | None:
         with self._changed:
@@ -46,8 +52,12 @@ class PublishedJobs:
         with self._changed:
             for job in changed:
                 replaced.append(self._jobs.get(job.view.key))
-                self._jobs[job.view.key] = job
-            replaced += [self._jobs.pop(key, None) for key in dropped]
+                self._jobs[job.view.key] = self._unfinished[job.view.key] = job
+                if job.view.state is JobState.FINAL:
+                    del self._unfinished[job.view.key]
+            for key in dropped:
+                replaced.append(self._jobs.pop(key, None))
+                self._unfinished.pop(key, None)
 
     def note_endings(self, changed: Sequence[MeteredJob], dropped: Sequence[JobKey]) -> None:
         """For the table alone, once the page has the changes."""

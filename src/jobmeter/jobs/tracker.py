@@ -52,7 +52,7 @@ class Tracker:
         sampler: Sampler,
         table: JobTable,
         inbox: Inbox,
-        working_collectors: Callable[[], frozenset[str]],
+        collectors_in_use: Callable[[], Mapping[str, bool]],
         tracking: Tracking,
         clock: Clock,
     ) -> None:
@@ -70,7 +70,7 @@ class Tracker:
         self._cgroups = cgroups = Cgroups(sampler, self._discovery, health)
         self._users = Users(node, self._calls, tracking.nss_timeout, clock)
         self._lifecycle = Lifecycle(
-            table, cgroups, working_collectors, tracking.linger, clock, health
+            table, cgroups, collectors_in_use, tracking.linger, clock, health
         )
         parts = TrackerParts(
             cgroups, table, self._lifecycle, self._users, self._calls, clock, health

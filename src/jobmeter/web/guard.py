@@ -49,7 +49,7 @@ class Guard:
             if settings and settings.client_allowed_sans is not None:
                 tls.check_names(client, settings.client_allowed_sans)
         except (ssl.SSLError, PermissionError) as error:
-            self._handshakes.error("web", f"TLS with {peer} failed", error)
+            self._handshakes.error("web", f"TLS with {peer} failed", error, once=True)
             raise
 
     def protect(self, authorization: str, answer: Callable[[], Response]) -> Response:

@@ -6,6 +6,7 @@ from unittest.mock import patch
 import pytest
 
 from jobmeter.collectors.processes.accounting import ProcessAccounting
+from jobmeter.collectors.processes.reader import ProcReader
 from tests.support.fake_node.processes import TICKS
 
 MIB = 1024
@@ -126,3 +127,14 @@ def test_any_history_counts_nothing_twice(seed, may_orphan, shell, staged):
         assert (before if may_orphan else truth) <= counted <= truth
         before = counted
     assert counted > truth * 0.7
+
+
+@pytest.mark.parametrize("error", [OSError(24, "Too many open files"), MemoryError])
+def test_the_schedulers_final_count_outlasts_a_failed_reading(job, shell, node, staged, error):
+    node.gridengine.job("2.1", add_grp_id=65402).begin()
+    staged.read_processes()
+    job.finish(user=50)
+    with patch.object(ProcReader, "listing", side_effect=error):
+        staged.read_processes()
+    staged.wait(1)
+    assert staged.page().job("1", "cpu_usage_seconds_total") == 50

@@ -84,7 +84,7 @@ def on_the_node(request):
     for recorded, (name, gib) in zip((300, 100), request.items(), strict=True):
         content = content.replace(b"@%d\0" % recorded, name.encode() + b"\0")
         content = content.replace(struct.pack(">d", recorded << 20), struct.pack(">d", gib << 30))
-    return job_file.facts(packed.parse(content), 1, 1, "node1".__eq__).memory_requested
+    return job_file.facts(packed.parse(content), 1, 1, "node1".__eq__).allocation.memory_bytes
 
 
 def in_cluster_mode(cell, request, defaults=()):

@@ -14,7 +14,7 @@ from jobmeter.collectors.gpu.sources import GpuSources
 from jobmeter.collectors.gpu.usage import GpuUsage
 from jobmeter.collectors.protocol import Collector, Report, Round, Services, Surroundings
 from jobmeter.model.gpus import Gpu, GpuReading
-from jobmeter.model.job import JobKey, JobState, JobView
+from jobmeter.model.job import JobKey, JobView
 from jobmeter.model.series import Sample, in_units
 
 _REVIEW = 30  # how often all is read and written again, though nothing is known to have changed
@@ -58,7 +58,9 @@ class GpuCollector(Collector):
             self._sources.read_mapping()
             self._mapping_at = now + _READ_MAPPING
         self._ask_schedulers(self._update_inventory(), now)
-        moved = [each for each in self._assignments.values() if self._resolve(each)]
+        # An ended job stays as it is, once it has had its last energy.
+        current = {*changed, *(a for a in self._assignments.values() if a.job.live), *self._owed()}
+        moved = [each for each in current if self._resolve(each)]
         self._usage.set_live(each for each in self._assignments.values() if each.job.live)
         self._account(reading)
 
@@ -71,11 +73,11 @@ class GpuCollector(Collector):
         if self._settings.read or self._written is not None:
             self._health.report("dcgm_mapping", self._sources.works("dcgm_mapping"))
         return Report(
-            self._samples(),
+            self._samples(current),
             success=self._sources.works("gpu"),
             is_idle=not is_wanted,
             wake_at=min(self._next_due(), (is_starting and self._start_up_ends) or math.inf),
-            is_complete=not (is_starting or self._awaits_last_energy()),
+            is_complete=not (is_starting or self._owed()),
         )
 
     def findings(self, jobs: Sequence[JobView]) -> Iterable[Finding]:
@@ -180,21 +182,21 @@ class GpuCollector(Collector):
         has_failed = call.failure and not call.is_running and not self._nvml.is_open
         return now < self._start_up_ends and wants_nvml and not (self._nvml.reading or has_failed)
 
-    def _awaits_last_energy(self) -> bool:
-        ending = (each for each in self._assignments.values() if each.job.state is JobState.ENDING)
-        return any(map(self._usage.is_counting, ending))
+    def _owed(self) -> list[Assignment]:
+        """The ended jobs to whose energy the next reading will add."""
+        return [each for each in self._usage.counting() if not each.job.live]
 
     def _next_due(self) -> float:
         due = [self._review_at, self._write_at, *(a.ask_at for a in self._assignments.values())]
         return min(due + [self._mapping_at] * bool(self._settings.read and self._usage.live))
 
-    def _samples(self) -> dict[JobKey, Sequence[Sample]]:
+    def _samples(self, assignments: Iterable[Assignment]) -> dict[JobKey, Sequence[Sample]]:
         samples: dict[JobKey, Sequence[Sample]] = {}
-        for key, assignment in self._assignments.items():
+        for assignment in assignments:
             if assignment.gpus or assignment.released or assignment.job.samples:
                 # One look cannot tell what energy a job has used so far.
                 gpus = self._usage.gpus(assignment, self._nvml.current, with_energy=not self._once)
-                samples[key] = list(map(sample_of, gpus))
+                samples[assignment.job.key] = list(map(sample_of, gpus))
         return samples
 
     def _write_mapping(self, is_review: bool, now: float) -> None:

@@ -60,9 +60,9 @@ class GpuUsage:
             if unread and self.holders(place) == {holder}:
                 self._counters[place] = (before, holder)
 
-    def is_counting(self, assignment: Assignment) -> bool:
-        """Whether the next reading will add to the job's energy."""
-        return any(holder is assignment for _, holder in self._counters.values())
+    def counting(self) -> list[Assignment]:
+        """Those to whose energy the next reading will add."""
+        return [holder for _, holder in self._counters.values()]
 
     def interrupt(self) -> None:
         """NVML is silent. What it says later may not be booked to a job that has left meanwhile."""

@@ -51,16 +51,21 @@ class ProcessCollector(Collector):
         self._followed: dict[JobKey, _Followed] = {}
         self._told_membership = -1
         self._has_read_all = True
-        # Of the round in progress:
+        # Of the round in progress. What a round that failed had found goes out with the next.
         self._report, self._now = Report(), 0.0
 
     def collect(self, round: Round) -> Report:
         self._now = round.now
-        self._report.samples.clear()  # of a round that failed; its facts are still news
         self._follow(round.jobs)
         live = [entry for entry in self._followed.values() if entry.job.live]
         if round.is_tick or round.at_scrape or self._surroundings.once:
-            self._has_read_all = self._read_all(live, round.is_tick)
+            try:
+                self._has_read_all = self._read_all(live, round.is_tick)
+            except OSError as error:  # /proc cannot be listed, which must not cost the ended jobs
+                self._has_read_all = False
+                self._surroundings.node.health.error("processes", error.filename, error.strerror)
+                for entry in live:
+                    self._report_totals(entry)
         if self._told_membership != self._membership.changes:
             self._told_membership = self._membership.changes
             self._report.processes = {
@@ -100,6 +105,9 @@ class ProcessCollector(Collector):
                 self._read(entry.processes.uid, [entry], is_tick=False)
         finally:
             self._deactivate(entry)
+            self._report_totals(entry)
+
+    def _report_totals(self, entry: _Followed) -> None:
         if entry.usage or entry.job.facts.cpu_time:
             self._report.samples[entry.job.key] = [Sample(_totals(entry))]
 

@@ -55,9 +55,9 @@ class ExecutableCollector(Collector):
         self._has_counted_all = True
 
     def collect(self, round: Round) -> Report:
-        if not (round.at_scrape or self._surroundings.once):
-            return Report(success=self._has_counted_all)
         jobs = list(filter(self._paths.include, round.jobs))
+        if not (round.at_scrape or self._surroundings.once):
+            return Report(success=self._has_counted_all or not jobs)
         counted: dict[JobKey, Sequence[Sample]] = {}
         with suppress(TimeoutError):
             self._calls.run("executables", partial(self._count_all, jobs, counted))

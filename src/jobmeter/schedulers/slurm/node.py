@@ -129,7 +129,7 @@ class SlurmNodeSide(NodeSide):
 
     def may_continue(self, facts: Facts) -> bool:
         allocation = allocation_of(facts)
-        return not allocation.steps.has_named if allocation.steps else bool(allocation.sluid)
+        return bool(allocation.sluid or (allocation.steps and not allocation.steps.has_named))
 
     def may_have_processes(self, facts: Facts) -> bool:
         return bool(allocation_of(facts).steps)
