@@ -82,7 +82,8 @@ def test_only_the_trackers_modules_hold_a_job_that_can_be_written():
 
 def test_no_collector_has_a_thread_a_clock_or_a_meter_of_its_own():
     forbidden = re.compile(r"\b(threading|time\.monotonic|time\.sleep|Meter|DeadlineRunner\()")
-    files = list((SOURCE / "jobmeter/collectors").glob("*/**/*.py"))
+    everything = (SOURCE / "jobmeter/collectors").rglob("*.py")
+    files = [file for file in everything if file.parent.name != "runner"]
     assert len(files) > 10
     assert [file.name for file in files if forbidden.search(file.read_text())] == []
 

@@ -2,8 +2,7 @@
 
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from jobmeter._native.sampler import Sampler
 from jobmeter.base.clock import Clock
@@ -30,8 +29,7 @@ _WAIT_FOR_LAST_READINGS = 0.25
 _LONGEST_STALL = 30
 
 
-@dataclass(frozen=True)
-class Serving:
+class Serving(NamedTuple):
     """What the page holds."""
 
     native: bool = True
@@ -107,7 +105,7 @@ class Agent:
         }
         return [name for name, seconds in stalls.items() if seconds >= _LONGEST_STALL]
 
-    def metrics(self) -> bytes:
+    def metrics(self) -> bytearray:
         others = [  # first, since they can be slow
             schema.other_text([job.view for job in self._page.shown_jobs()])
             for schema in self._serving.other_schemas
@@ -115,7 +113,9 @@ class Agent:
         ]
         self._refresh()
         self._page.show_node(self._node_entries())
-        return b"".join([self._page.render(), *others])
+        page = self._page.render()
+        page += b"".join(others)
+        return page
 
     def jobs(self, jobid: str | None = None, history: bool = True) -> list[dict[str, Any]]:
         self._refresh()

@@ -174,3 +174,14 @@ def test_lines_keep_the_order_of_their_meters_as_labels_come_and_go(sampler):
     assert lines(sampler) == ['cap{name="new"} 0', 'cap{name="old"} 1', 'cap{name="old"} 4']
     with pytest.raises(IndexError):
         meters[0].label(1, b"")
+
+
+def test_a_page_is_whole_whether_it_grows_stays_or_shrinks():
+    sampler, meters = new_sampler(), []
+    for count in (0, 1, 500, 500, 510, 3, 0, 2):
+        del meters[count:]
+        while len(meters) < count:
+            meters.append(Meter(sampler, history=False))
+            meters[-1].label(0, b'n="%d"' % len(meters))
+            meters[-1].push({CAP: len(meters)})
+        assert lines(sampler) == [f'cap{{n="{n}"}} {n}' for n in range(1, count + 1)]

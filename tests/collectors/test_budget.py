@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jobmeter.collectors.budget import Budget, Pace
+from jobmeter.collectors.runner.budget import Budget, Pace
 
 TOTAL, INTERVAL = 0.02, 0.1
 

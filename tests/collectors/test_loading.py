@@ -37,7 +37,7 @@ def test_slurm_with_cgroups_and_an_allocation_that_has_run_no_step(recorded):
     node = recorded("slurm-24.11.7-v2")
     node.slurm.prolog(99)
     modules = loaded(node, node.gpus.writing)
-    assert not modules & {*PROCESS_MODE, *GPUS, "cffi", "prometheus_client"}
+    assert not modules & {*PROCESS_MODE, *GPUS, "cffi", "prometheus_client", "lzma"}
     ours = [name for name in modules if name.startswith("jobmeter.")]
     assert [name for name in ours if any(part in name for part in OF_OTHER_COMMANDS)] == []
     assert not [

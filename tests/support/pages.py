@@ -8,7 +8,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 class Page:
     def __init__(self, text):
-        self.text = text.decode() if isinstance(text, bytes) else text
+        self.text = text if isinstance(text, str) else text.decode()
         families = text_string_to_metric_families(self.text)
         self.samples = [sample for family in families for sample in family.samples]
         keys = {(sample.name, *sorted(sample.labels.items())) for sample in self.samples}

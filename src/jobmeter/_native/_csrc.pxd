@@ -26,6 +26,7 @@ cdef extern from "text/buffer.h" nogil:
     struct buffer:
         char *bytes
         size_t length, room
+        bint borrowed
 
 
 cdef extern from "text/labels.h" nogil:

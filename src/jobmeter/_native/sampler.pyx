@@ -20,6 +20,23 @@ from ._helpers cimport raise_errno
 
 cdef extern from "Python.h":
     str PyUnicode_DecodeFSDefault(const char *)
+    object PyByteArray_FromStringAndSize(const char *, Py_ssize_t)
+    char *PyByteArray_AsString(object)
+    int PyByteArray_Resize(object, Py_ssize_t) except -1
+
+
+cdef extern from "malloc.h":
+    """
+    #ifdef M_ARENA_MAX
+    #define use_one_arena() mallopt(M_ARENA_MAX, 1)
+    #define trim_heap() malloc_trim(0)
+    #else
+    #define use_one_arena() 0
+    #define trim_heap() 0
+    #endif
+    """
+    int use_one_arena()
+    int trim_heap()
 
 
 cdef extern from "fcntl.h" nogil:
@@ -314,19 +331,25 @@ cdef class Sampler:
 
     def render(self):
         """The page, with window maxima that cover every reading on it."""
-        cdef c.buffer text = c.buffer(<char *>malloc(self.page_size + 1), 0, self.page_size)
-        cdef bint whole = text.bytes != NULL
+        # Written where it is returned, or the page would be in memory twice.
+        page = PyByteArray_FromStringAndSize(NULL, self.page_size)
+        cdef c.buffer text = c.buffer(PyByteArray_AsString(page), 0, self.page_size, True)
+        cdef bint whole
         with nogil:
             c.sampler_lock(self.sampler)
-            whole = whole and c.sampler_render(self.sampler, &text)
+            whole = c.sampler_render(self.sampler, &text)
             c.sampler_unlock(self.sampler)
         try:
             if not whole:
                 raise MemoryError
             self.page_size = text.length + text.length // 16
-            return text.bytes[:text.length]
+            if not text.borrowed:
+                return PyByteArray_FromStringAndSize(text.bytes, text.length)
+            PyByteArray_Resize(page, text.length)
+            return page
         finally:
-            free(text.bytes)
+            if not text.borrowed:
+                free(text.bytes)
 
 
 @cython.final
@@ -626,6 +649,15 @@ def list_members(str path, size_t most_bytes):
         return buffer[:length].split(b"\n")[:-1]
     finally:
         free(buffer)
+
+
+def share_one_heap():
+    """glibc would give each thread a heap, and with the GIL they never allocate at once."""
+    use_one_arena()
+
+
+def release_free_memory():
+    trim_heap()
 
 
 def drop_inheritable_capabilities():

@@ -58,7 +58,7 @@ def label_value(value):
 
 def render_labels(values, type uncut not None):
     """`a="1",b="2"`, without those that are None. Values of the type `uncut` keep their length."""
-    cdef c.buffer out = c.buffer(NULL, 0, 0)
+    cdef c.buffer out = c.buffer(NULL, 0, 0, False)
     try:
         for name, value in values.items():
             if value is not None:
@@ -70,7 +70,7 @@ def render_labels(values, type uncut not None):
 
 def labels(**values):
     """`{a="1",b="2"}`, without those that are None, empty or zero."""
-    cdef c.buffer out = c.buffer(NULL, 0, 0)
+    cdef c.buffer out = c.buffer(NULL, 0, 0, False)
     try:
         for name, value in values.items():
             if value:
@@ -82,7 +82,7 @@ def labels(**values):
 
 def labels_of(items, **attributes):
     """The `labels` of each item, with the value of each from the attribute so named."""
-    cdef c.buffer out = c.buffer(NULL, 0, 0)
+    cdef c.buffer out = c.buffer(NULL, 0, 0, False)
     cdef Py_ssize_t i, count = len(attributes)
     cdef list found = []
     cdef list names = list(attributes), sources = [sys.intern(each) for each in attributes.values()]

@@ -1,8 +1,7 @@
 """The clock that a test can replace, and when to try again after a failure."""
 
 import math
-from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 _GRID = 4
 
@@ -14,8 +13,7 @@ class Clock(Protocol):
     def time(self) -> float: ...
 
 
-@dataclass(frozen=True)
-class Backoff:
+class Backoff(NamedTuple):
     """Waits as long as the trouble has lasted, so that each try comes twice as late."""
 
     shortest: float

@@ -6,6 +6,7 @@ import json
 import logging
 from collections.abc import Callable
 
+from jobmeter._native.sampler import release_free_memory
 from jobmeter.agent import Agent
 from jobmeter.base import logs
 from jobmeter.cgroup import hierarchies
@@ -57,11 +58,13 @@ def serve(
 ) -> int:
     server = Server(flags.web_listen_address, flags.web_config_file)
     logs.stop_blocking(agent.node.health)
+    gc.collect()  # the jobs can have the room that the flags' parser took
     agent.start()
     try:
         # What start-up made lives for good, and need not be searched for cycles again.
         gc.collect()
         gc.freeze()
+        release_free_memory()
         fields = {"url": server.url, "cgroups": hierarchies.describe(agent.hierarchies)}
         log.info("serving", extra={"fields": fields})
         on_ready(server.url)

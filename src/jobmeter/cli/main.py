@@ -57,6 +57,11 @@ def build_parser(command: str | None) -> argparse.ArgumentParser:
 def main(arguments: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if arguments is None else arguments)
     command = words.pop(0) if words and words[0] in COMMANDS else None
+    program = f"jobmeter {command}" if command else "jobmeter"
+    return _run(_module(command).run, program, _parse(command, words))
+
+
+def _parse(command: str | None, words: Sequence[str]) -> argparse.Namespace:
     parser = build_parser(command)
     chosen = parser.parse_args(words)
     if command is None:
@@ -65,7 +70,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         # Again, now that the schemas are known that some defaults depend on.
         parser.set_defaults(**node_schemas.defaults(chosen))
         chosen = parser.parse_args(words)
-    return _run(_module(command).run, parser.prog, chosen)
+    return chosen
 
 
 def pbs_exporter(arguments: Sequence[str] | None = None) -> int:

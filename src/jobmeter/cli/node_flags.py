@@ -168,6 +168,7 @@ def assemble(
     flags = node.flags
     # Before any thread starts, since each has its own set.
     sampler.drop_inheritable_capabilities()
+    sampler.share_one_heap()
     if flags.sampler_cpus:
         try:
             os.sched_setaffinity(0, flags.sampler_cpus)

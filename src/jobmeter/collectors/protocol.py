@@ -1,18 +1,18 @@
 """What a collector declares, what it is handed, and what it returns.
 
-A module or package of this folder is a source of readings if it has a `DECLARATION`.
+Every other module or package of this folder, but the registry and the runner, has a `DECLARATION`.
 """
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
+from jobmeter.base.background import BackgroundCall
 from jobmeter.base.deadline import DeadlineRunner
 from jobmeter.base.findings import Finding
 from jobmeter.base.flags import Flag
 from jobmeter.cgroup.hierarchies import Hierarchy
-from jobmeter.collectors.background import BackgroundCall
 from jobmeter.model.facts import Facts
 from jobmeter.model.job import JobKey, JobView
 from jobmeter.model.node import Node
@@ -22,8 +22,7 @@ from jobmeter.model.series import Family, Sample
 from jobmeter.schedulers.node_side import NodeSide
 
 
-@dataclass(frozen=True)
-class Surroundings:
+class Surroundings(NamedTuple):
     """What all collectors know of the node and of the command that reads it."""
 
     node: Node
@@ -33,8 +32,7 @@ class Surroundings:
     once: bool  # the command takes one look, so nothing can be counted over time
 
 
-@dataclass(frozen=True)
-class Services:
+class Services(NamedTuple):
     """What the runner does for one collector. Their CPU time counts against the budget."""
 
     # For calls that may hang, where the rest of a round is of use without them.
@@ -47,8 +45,7 @@ class Services:
     job_of_process: Callable[[int], JobKey | None]
 
 
-@dataclass(frozen=True, slots=True)
-class Round:
+class Round(NamedTuple):
     """One call of a collector."""
 
     # All but the final. One that has just ceased to be live gets its last reading in this round.

@@ -9,12 +9,14 @@ from jobmeter import collectors
 from jobmeter.base.flags import Flag
 from jobmeter.collectors.protocol import Declaration
 
+_NO_SOURCES = ("protocol", "registry", "runner")
+
 
 @cache
 def all_declarations() -> list[type[Declaration]]:
-    names = [f"{collectors.__name__}.{m.name}" for m in pkgutil.iter_modules(collectors.__path__)]
-    modules = map(importlib.import_module, names)
-    return [module.DECLARATION for module in modules if hasattr(module, "DECLARATION")]
+    found = (module.name for module in pkgutil.iter_modules(collectors.__path__))
+    names = (f"{collectors.__name__}.{name}" for name in found if name not in _NO_SOURCES)
+    return [importlib.import_module(name).DECLARATION for name in names]
 
 
 def switch(declaration: type[Declaration]) -> Flag[bool]:

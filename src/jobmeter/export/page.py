@@ -78,7 +78,7 @@ class Page(JobObserver):
         with self._lock:
             self._replace(None, placed)
 
-    def render(self) -> bytes:
+    def render(self) -> bytearray:
         now = self._clock.monotonic()
         with self._lock:
             for owner in [owner for owner, moment in self._expiry.items() if moment <= now]:

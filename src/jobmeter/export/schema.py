@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from jobmeter._native.sampler import Meter
 from jobmeter.model.job import JobView, MeteredJob
@@ -19,8 +20,7 @@ class PageEntry:
     values: Values = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
-class Schema:
+class Schema(NamedTuple):
     families: Sequence[Family]
     describe: Callable[[MeteredJob], Iterable[PageEntry]]  # for a shown job, whenever it changes
     # Series that are not about jobs, at each scrape, given the jobs that are shown.

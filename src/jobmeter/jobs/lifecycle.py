@@ -27,8 +27,8 @@ The sources of a run's facts, the most trusted first. Each fills only what those
 import logging
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import count
+from typing import NamedTuple
 
 from jobmeter.base.clock import Clock
 from jobmeter.base.health import Health
@@ -52,8 +52,7 @@ _WAIT_FOR_LAST_READINGS = 2
 _WAIT_FOR_LATE_READINGS = 12
 
 
-@dataclass(frozen=True, slots=True)
-class Evidence:
+class Evidence(NamedTuple):
     """All that the node shows of one job id at one moment."""
 
     scheduler: NodeSide

@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from jobmeter.base.clock import Backoff, Clock
 from jobmeter.base.deadline import DeadlineRunner
@@ -28,8 +28,7 @@ _INSPECT = {False: Backoff(0.01, 30), True: Backoff(30, 30)}
 _REREAD = Backoff(0.01, _YOUTH)
 
 
-@dataclass(frozen=True)
-class TrackerParts:
+class TrackerParts(NamedTuple):
     """What the lookups of all schedulers share."""
 
     cgroups: Cgroups

@@ -6,7 +6,7 @@ import select
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from jobmeter._native.sampler import Sampler
 from jobmeter.base.clock import Clock
@@ -186,7 +186,7 @@ class Tracker:
             if not (job := self._table.get(update.key)):
                 continue
             if update.facts and job.facts.user is None:
-                update = replace(update, facts=self._users.complete(update.facts)[0])
+                update = update._replace(facts=self._users.complete(update.facts)[0])
             if self._lifecycle.apply(job, update):
                 self._lookups[job.scheduler].review_soon(job.jobid)
         self._table.publish()

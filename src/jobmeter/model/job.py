@@ -78,8 +78,7 @@ class MeteredJob(NamedTuple):
     step_meters: Mapping[str, Meter]
 
 
-@dataclass(frozen=True, slots=True)
-class JobUpdate:
+class JobUpdate(NamedTuple):
     """What one collector has for the tracker to write into one job. None changes nothing."""
 
     key: JobKey

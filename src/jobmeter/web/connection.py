@@ -6,7 +6,7 @@ import threading
 import time
 from contextlib import suppress
 from http import HTTPStatus
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import h11
 
@@ -117,7 +117,7 @@ class Connection(threading.Thread):
             headers["Connection"] = "close"
         status = HTTPStatus(response.status)
         head = h11.Response(status_code=status, reason=status.phrase, headers=list(headers.items()))
-        body = [h11.Data(data=response.body)] if with_body else []
+        body = [h11.Data(data=cast(bytes, response.body))] if with_body else []  # any buffer does
         self._allow(REQUEST_SECONDS)
         for event in (head, *body, h11.EndOfMessage()):
             for part in self._http.send_with_data_passthrough(event) or ():

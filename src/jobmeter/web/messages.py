@@ -14,7 +14,7 @@ class Request:
 
 @dataclass(frozen=True)
 class Response:
-    body: bytes
+    body: bytes | bytearray
     content_type: str = "text/plain; charset=utf-8"
     status: int = 200
     headers: Mapping[str, str] = field(default_factory=dict)

@@ -173,7 +173,7 @@ class SimulatedAgent:
         self._page.show_node(self._own.entries(self.name, None))
 
     def metrics(self):
-        return self._sampler.render()
+        return bytes(self._sampler.render())
 
     def jobs(self, now):
         """As `/api/v1/jobs`."""

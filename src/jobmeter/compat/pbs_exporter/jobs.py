@@ -10,10 +10,10 @@ from jobmeter.export.schema import PageEntry
 from jobmeter.model.job import MeteredJob
 from jobmeter.model.readings import Reading
 from jobmeter.model.series import Labels, LabelSet
-from jobmeter.schedulers.pbs.allocation import Vnode, allocation_of, is_same_host
+from jobmeter.schedulers.pbs.allocation import Resources, Vnode, allocation_of, is_same_host
 from jobmeter.schedulers.pbs.units import pbs_size
 
-_RESOURCES = ("mem", "ncpus", "nfpgas", "ngpus")
+_RESOURCES = Resources._fields
 
 # Requested on the job's own meter, allocated on a vnode's.
 _AMOUNTS = {resource: Reading(f"pbs_{resource}") for resource in _RESOURCES}
@@ -57,7 +57,7 @@ def describe(metered: MeteredJob, key: Labels, hostname: str) -> Iterator[PageEn
         return
     chunks, selected = selection(request.select)
     requested = {
-        name: _amount(request.resources.get(name, "")) or selected[name] for name in _RESOURCES
+        name: _amount(getattr(request.resources, name)) or selected[name] for name in _RESOURCES
     }
     interactive = request.is_interactive
     values = {
@@ -90,7 +90,7 @@ def allocations(vnodes: Sequence[Vnode], hostname: str) -> dict[str, Counter[str
     """Resources by `vnode` label, in the order of `exec_vnode`."""
     allocated: dict[str, Counter[str]] = defaultdict(Counter)
     for name, resources in vnodes:
-        amounts = {resource: _amount(resources.get(resource, "")) for resource in _RESOURCES}
+        amounts = {resource: _amount(getattr(resources, resource)) for resource in _RESOURCES}
         allocated[_vnode_label(name, hostname)].update(amounts)
     return allocated
 

@@ -14,7 +14,6 @@ from jobmeter.model.facts import UNKNOWN, Facts
 from jobmeter.model.job import JobView
 from jobmeter.model.node import Node
 from jobmeter.schedulers.gridengine import places
-from jobmeter.schedulers.gridengine.allocation import GridEngineAllocation
 from jobmeter.schedulers.gridengine.flags import SPOOL
 from jobmeter.schedulers.node_side import NodeSide, Origin, Record, Sighting, Spool
 
@@ -67,6 +66,8 @@ class GridEngineNodeSide(NodeSide):
         return True
 
     def expects_cgroup(self, facts: Facts) -> bool:
+        from jobmeter.schedulers.gridengine.allocation import GridEngineAllocation
+
         return bool(facts.allocation.as_a(GridEngineAllocation).systemd_scope)
 
     def origins(

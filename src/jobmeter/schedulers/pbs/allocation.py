@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from types import MappingProxyType
 from typing import NamedTuple
 
 from jobmeter.model.allocation import Allocation
@@ -12,16 +11,29 @@ from jobmeter.model.facts import Facts
 _CHUNK = re.compile(r"\(([^()]*)\)")
 
 
+class Resources(NamedTuple):
+    """Amounts as PBS spells them. Empty is not asked for."""
+
+    mem: str = ""
+    ncpus: str = ""
+    nfpgas: str = ""
+    ngpus: str = ""
+
+    @classmethod
+    def among(cls, values: Mapping[str, str], prefix: str = "") -> "Resources":
+        return cls(*(values.get(prefix + name, "") for name in cls._fields))
+
+
 class Vnode(NamedTuple):
     name: str
-    resources: Mapping[str, str]
+    resources: Resources
 
 
 class WholeRequest(NamedTuple):
-    """What the job asked for over all its nodes, as PBS spells it. Empty is not asked for."""
+    """What the job asked for over all its nodes, as PBS spells it."""
 
     select: str = ""
-    resources: Mapping[str, str] = MappingProxyType({})  # mem, ncpus, nfpgas and ngpus
+    resources: Resources = Resources()
     place: str = ""
     walltime: str = ""
     is_interactive: bool = False
@@ -45,7 +57,8 @@ def parse_vnodes(text: str) -> list[Vnode]:
     vnodes = []
     for part in filter(None, re.sub(r"[()]", "", text).split("+")):
         name, *settings = part.split(":")
-        vnodes.append(Vnode(name, {k: v for k, _, v in (s.partition("=") for s in settings)}))
+        given = {k: v for k, _, v in (setting.partition("=") for setting in settings)}
+        vnodes.append(Vnode(name, Resources.among(given)))
     return vnodes
 
 

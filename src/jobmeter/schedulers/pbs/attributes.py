@@ -12,7 +12,6 @@ from jobmeter.schedulers.pbs.units import pbs_size
 
 _SUSPENDED = (43, 45)
 _ENDING = (*range(50, 70), 153)
-_REQUESTED = ("mem", "ncpus", "nfpgas", "ngpus")
 _KILLED_BY_SIGNAL = 256
 
 
@@ -33,9 +32,9 @@ def record(file: JobFile, hostname: str, complain: Callable[[str], None]) -> Rec
     host = allocation.own_host(hosts, hostname, is_primary, node_index)
     vnodes = allocation.own_vnodes(values.get("exec_vnode", ""), hosts, host or hostname)
     own = allocation.PbsAllocation(
-        cpus=convert(_count, "ncpus", [vnode.resources.get("ncpus") for vnode in vnodes]),
-        memory_bytes=convert(pbs_size, "mem", [vnode.resources.get("mem") for vnode in vnodes]),
-        gpus=sum(whole_number(vnode.resources.get("ngpus")) or 0 for vnode in vnodes),
+        cpus=convert(_count, "ncpus", [vnode.resources.ncpus for vnode in vnodes]),
+        memory_bytes=convert(pbs_size, "mem", [vnode.resources.mem for vnode in vnodes]),
+        gpus=sum(whole_number(vnode.resources.ngpus) or 0 for vnode in vnodes),
         vnodes=tuple(vnodes),
         is_primary=bool(hosts and host == hosts[0]) or None,
         first_session=whole_number(values.get("session_id")),
@@ -66,14 +65,11 @@ def record(file: JobFile, hostname: str, complain: Callable[[str], None]) -> Rec
 
 
 def _request(values: dict[str, str]) -> allocation.WholeRequest:
-    def asked(resource: str) -> str:
-        return values.get(f"Resource_List.{resource}", "")
-
     return allocation.WholeRequest(
         select=values.get("schedselect", ""),
-        resources={resource: text for resource in _REQUESTED if (text := asked(resource))},
-        place=asked("place"),
-        walltime=asked("walltime"),
+        resources=allocation.Resources.among(values, "Resource_List."),
+        place=values.get("Resource_List.place", ""),
+        walltime=values.get("Resource_List.walltime", ""),
         is_interactive=values.get("interactive", "").lower() not in ("", "0", "false"),
     )
 

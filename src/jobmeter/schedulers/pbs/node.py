@@ -14,8 +14,7 @@ from jobmeter.model.facts import UNKNOWN, Facts
 from jobmeter.model.job import JobView
 from jobmeter.model.node import Node
 from jobmeter.schedulers.node_side import NodeSide, Origin, Record, Sighting, Spool
-from jobmeter.schedulers.pbs import attributes, home, job_file
-from jobmeter.schedulers.pbs.allocation import allocation_of
+from jobmeter.schedulers.pbs import home
 from jobmeter.schedulers.pbs.flags import HOME
 
 _ID = r"[0-9]{1,19}(?:\[[0-9]{1,10}\])?"
@@ -71,6 +70,9 @@ class PbsNodeSide(NodeSide):
         return match[1] if match else None
 
     def record(self, jobid: str, files: Sequence[Path]) -> Record | None:
+        from jobmeter.schedulers.pbs import attributes, job_file
+        from jobmeter.schedulers.pbs.allocation import allocation_of
+
         file = max(files, key=lambda path: (path.suffix == ".JB", os.lstat(path).st_mtime))
         status = os.lstat(file)
         complain = partial(self._node.health.error, "pbs", file)

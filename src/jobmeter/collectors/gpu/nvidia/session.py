@@ -4,8 +4,8 @@ from contextlib import ExitStack
 from functools import partial
 from typing import TYPE_CHECKING
 
+from jobmeter.base.background import BackgroundCall
 from jobmeter.base.health import Health
-from jobmeter.collectors.background import BackgroundCall
 from jobmeter.collectors.protocol import Services
 from jobmeter.model.gpus import GpuReading
 

@@ -3,17 +3,20 @@
 import threading
 import time
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from jobmeter._native.sampler import Sampler
 from jobmeter.base.clock import Clock
 from jobmeter.base.findings import Finding
-from jobmeter.collectors.budget import Budget
 from jobmeter.collectors.protocol import Declaration, Surroundings
-from jobmeter.collectors.worker import Worker
+from jobmeter.collectors.runner.budget import Budget
 from jobmeter.jobs.inbox import Inbox
 from jobmeter.jobs.published import JobObserver, PublishedJobs
 from jobmeter.model.job import JobKey, JobState, JobView, MeteredJob
 from jobmeter.model.series import Sample
+
+if TYPE_CHECKING:
+    from jobmeter.collectors.runner.worker import Worker
 
 _WAIT_AT_SCRAPE = 2
 
@@ -143,6 +146,8 @@ class CollectorRunner(JobObserver):
 
     def _load_needed(self, jobs: Sequence[JobView]) -> None:
         for declaration in filter(lambda each: self._is_needed(each, jobs), self._unneeded):
+            from jobmeter.collectors.runner.worker import Worker  # most nodes need none
+
             worker = Worker(
                 declaration,
                 self._published,

@@ -6,12 +6,12 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from jobmeter.base.background import BackgroundCall
 from jobmeter.base.clock import Backoff, Clock
 from jobmeter.base.deadline import DeadlineRunner, no_answer
-from jobmeter.collectors.background import BackgroundCall
-from jobmeter.collectors.budget import Budget, Pace
-from jobmeter.collectors.delivery import Delivery
 from jobmeter.collectors.protocol import Collector, Declaration, Report, Round, Services
+from jobmeter.collectors.runner.budget import Budget, Pace
+from jobmeter.collectors.runner.delivery import Delivery
 from jobmeter.jobs.inbox import Inbox
 from jobmeter.jobs.published import PublishedJobs
 from jobmeter.model.job import JobKey, JobView
