@@ -5,6 +5,7 @@ import os
 import textwrap
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from jobmeter.agent import Agent
 from jobmeter.base.findings import CAPABILITY_FIX, Finding, some_jobs
@@ -54,10 +55,7 @@ def _node_findings(agent: Agent, watched: Sequence[str]) -> Iterator[Finding]:
     else:
         yield Finding("fail", f"no cgroups at {node.cgroups}", "give their mount as --cgroup.root")
 
-    counts, told = Counter(claimed.values()), list[Finding]()
-    for scheduler in agent.schedulers:
-        own = [job.view for job in jobs if job.view.scheduler == scheduler.name]
-        told += scheduler.findings(counts[scheduler.name], own)
+    told = list(_scheduler_findings(agent, Counter(claimed.values()), jobs))
     yield from told
     for pattern in watched:
         if not any(map(Watched([pattern]).claims, claimed)):
@@ -75,6 +73,22 @@ def _node_findings(agent: Agent, watched: Sequence[str]) -> Iterator[Finding]:
     for source, count in node.health.errors().items():
         if count:
             yield Finding("warn", f"{counted(count, 'error')} from {source}, logged above")
+
+
+def _scheduler_findings(
+    agent: Agent, cgroups: Counter[str | None], jobs: Sequence[MeteredJob]
+) -> Iterator[Finding]:
+    """A scheduler that is merely installed fails no node on which another one works."""
+    told = []
+    for scheduler in agent.schedulers:
+        own = [job.view for job in jobs if job.view.scheduler == scheduler.name]
+        findings = list(scheduler.findings(cgroups[scheduler.name], own))
+        told.append((findings, bool(own or cgroups[scheduler.name])))
+    one_works = any(own and all(each.level != "fail" for each in own) for own, _ in told)
+    for findings, has_jobs in told:
+        for finding in findings:
+            is_harmless = finding.level == "fail" and one_works and not has_jobs
+            yield replace(finding, level="warn") if is_harmless else finding
 
 
 def _job_findings(node: Node, jobs: Sequence[MeteredJob]) -> Iterator[Finding]:

@@ -202,6 +202,15 @@ def test_doctor_names_the_flag_that_a_hidden_spool_needs(v2):
     assert "set --hostname" in v2.command("doctor").stdout
 
 
+def test_doctor_passes_a_slurm_node_on_which_grid_engine_is_merely_installed(v2):
+    (v2.rootfs / "opt/sge/default/common").mkdir(parents=True)
+    v2.slurm.configure()
+    v2.slurm.cgroup(7, cpu=1)
+    doctor = v2.command("doctor")
+    assert doctor.returncode == 0, doctor.stdout
+    assert "warning  Grid Engine is installed" in doctor.stdout
+
+
 def test_huge_values_in_a_config_are_cut(node, staged):
     node.gridengine.job("1.1", job_name="n" * (15 << 20))
     node.gridengine.job("2.1", job_arg0="\naccount=x" * (1 << 20) + "\n" * (5 << 20))
