@@ -165,6 +165,10 @@ class Agent:
 
     def jobs(self, jobid: str | None = None, history: bool = True) -> list[dict[str, Any]]:
         """A run that only waits for a scrape is given by its id alone, as are steps."""
+        return list(self.each_job(jobid, history))
+
+    def each_job(self, jobid: str | None = None, history: bool = True) -> Iterator[dict[str, Any]]:
+        """One at a time, since memory that many have taken at once is seldom given back."""
         is_fresh = self._refresh(jobid)
         now = self._clock.time() if history else None
         since = self._clock.monotonic() - self._linger if jobid is None else -math.inf
@@ -175,11 +179,11 @@ class Agent:
         ]
         chosen.sort(key=lambda job: natural(job.view.jobid))
         if jobid is None:
-            return [self.json_jobs.describe(job, now) for job in chosen]
+            return (self.json_jobs.describe(job, now) for job in chosen)
         chosen = chosen if is_fresh else list(map(_outdated, chosen))
-        return [
+        return (
             self.json_jobs.describe(job, now) | self.json_jobs.describe_steps(job) for job in chosen
-        ]
+        )
 
     def unfinished_runs(self, jobid: str) -> list[MeteredJob]:
         is_fresh = self._refresh(jobid)

@@ -35,5 +35,5 @@ def test_a_c_target_passes_under_sanitizers(c_builder, name):
 @pytest.mark.parametrize("name", targets.PYTHON_TARGETS)
 def test_a_python_target_passes(name):
     target = targets.python_target(name)
-    for data in with_mutations(target.SEEDS, 200):
+    for data in with_mutations(target.SEEDS, getattr(target, "MUTATIONS_IN_A_TEST", 200)):
         target.fuzz_one(data)

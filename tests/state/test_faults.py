@@ -9,6 +9,7 @@ import signal
 import subprocess
 import threading
 import time
+import zlib
 
 import pytest
 
@@ -113,6 +114,18 @@ def test_a_damaged_record_costs_no_other(v2, serve, run_job):
     assert jobids(service) == jobids(service) == ["1", "3"]
     assert service.page().value("jobmeter_records_dropped_total", reason="damaged") == 1
     assert "1 of its records cannot be read" in v2.command("doctor").stdout
+
+
+@pytest.mark.parametrize("text", [b"", b"\xff" * 4, b"[]", b"{}", b"[" * 9999], ids=range(5))
+def test_a_line_whose_checksum_fits_may_still_be_no_record(v2, serve, run_job, text):
+    service = serve(v2)
+    run_job(v2, service, 1)
+    service.stop()
+    (file,) = (service.directory / "records").iterdir()
+    file.write_bytes(b"%08x %s\n" % (zlib.crc32(text), text) + file.read_bytes())
+    service.start()
+    assert jobids(service) == ["1"]
+    assert service.page().value("jobmeter_records_dropped_total", reason="damaged") == 1
 
 
 def test_the_state_of_a_newer_release_is_left_untouched(v2, serve, run_job, caplog):

@@ -45,6 +45,7 @@ ROUTES = {
     "/broken": lambda request: 1 / 0,
     "/wait": wait,
     "/costly": costly,
+    "/costly-elsewhere": lambda request: Response(b"done", cpu_seconds_elsewhere=0.3),
     "/limit": limit,
 }
 
@@ -66,4 +67,4 @@ if __name__ == "__main__":
     router.QUEUE_SECONDS, loop.HOLD_SECONDS = 0.1, 0.01
     server = Server(("127.0.0.1", 0), flags.config)
     print(server.url, flush=True)
-    server.serve(ROUTES, alive=flags.alive_while.exists)
+    server.serve(ROUTES, alive=flags.alive_while.exists, limits=loop.REQUESTS)

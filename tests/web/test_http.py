@@ -161,10 +161,11 @@ def test_pages_that_nobody_takes_are_dropped_at_the_ninth(serve):
     assert [len(read_to_end(client)) > 32 * 2**20 for client in deaf] == [False] + 8 * [True]
 
 
-def test_a_client_that_has_spent_its_allowance_holds_up_nobody_else(serve):
+@pytest.mark.parametrize("path", ["/costly", "/costly-elsewhere"])
+def test_a_client_that_has_spent_its_allowance_holds_up_nobody_else(serve, path):
     server = serve("--descriptors=2048", "--no-refill")
     greedy = server.connect("127.0.0.2")
-    greedy.sendall(request("/costly"))
+    greedy.sendall(request(path))
     assert greedy.recv(12) == b"HTTP/1.1 200"
     waiting = [server.connect(f"127.0.1.{number}") for number in range(1, 71)]
     for client in waiting:

@@ -1,15 +1,16 @@
 """The agent's routes, and what each caller sees on them."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 
-from jobmeter._native.sampler import release_free_memory
 from jobmeter.agent import Agent
 from jobmeter.base.errors import UserError
 from jobmeter.model.owners import page_without_owners, without_owner
 from jobmeter.model.record import RECORDS_PATH, Censor, RunRecord, without_programs
+from jobmeter.state.record_log import encode
 from jobmeter.state.route import RecordsRoute
+from jobmeter.views.page_process import PageProcess
 from jobmeter.web.messages import METRICS_TYPE, Handler, Request, Response
 
 
@@ -24,6 +25,7 @@ class AgentRoutes:
         self._agent = agent
         self._chosen = hides_owners
         self._demands_login = demands_login
+        self._renderer = PageProcess(agent.node.hostname)
         self._records = RecordsRoute(agent.state, agent.node.health) if agent.state else None
 
     def all(self) -> dict[str, Handler]:
@@ -57,21 +59,17 @@ class AgentRoutes:
             return Response(f"stalled: {', '.join(stalled)}".encode(), status=503)
         return Response(b"OK")
 
-    def _visible_jobs(self, request: Request, jobid: str | None) -> list[RunRecord]:
-        found = self._agent.jobs(jobid)
-        return list(map(censor, found)) if (censor := self._censor(request)) else found
+    def _visible_jobs(self, request: Request, jobid: str | None) -> Iterator[RunRecord]:
+        found = self._agent.each_job(jobid)
+        return map(censor, found) if (censor := self._censor(request)) else found
 
     def _jobs(self, request: Request) -> Response:
         jobs = self._visible_jobs(request, request.query.get("jobid"))
-        return Response(json.dumps(jobs, separators=(",", ":")).encode(), "application/json")
+        return Response(b"[%s]" % b",".join(map(encode, jobs)), "application/json")
 
     def _page(self, request: Request) -> Response:
-        from jobmeter.views.page import LivePage
-
-        sources = partial(self._visible_jobs, request), partial(self._final_records, request)
-        response = LivePage(self._agent.node.hostname, *sources).respond(request)
-        release_free_memory()
-        return response
+        jobs, records = partial(self._visible_jobs, request), partial(self._final_records, request)
+        return self._renderer.respond(request, jobs=jobs, records=records)
 
     def _final_records(self, request: Request, jobid: str) -> list[RunRecord]:
         if not self._records:

@@ -19,6 +19,7 @@ from jobmeter.cluster.server import ClusterServer
 from jobmeter.cluster.verdict_feed import VerdictFeed
 from jobmeter.compat import cluster_schemas
 from jobmeter.web import client_config
+from jobmeter.web.loop import QUESTIONS
 from jobmeter.web.server import Server
 
 log = logging.getLogger(__name__)
@@ -67,7 +68,7 @@ def run(flags: argparse.Namespace) -> int:
         try:
             cluster.polled.wait(_FIRST_POLL_WAIT_SECONDS)
             log.info("listening", extra={"fields": {"url": server.url}})
-            server.serve(routes, alive=cluster.is_alive)
+            server.serve(routes, alive=cluster.is_alive, limits=QUESTIONS)
         finally:
             cluster.stop()
             # The commands that are ended now would each log a failure.

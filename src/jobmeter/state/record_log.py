@@ -42,6 +42,15 @@ def encode(record: RunRecord) -> bytes:
     return json.dumps(record, separators=(",", ":")).encode()
 
 
+def _is_record(text: bytes) -> bool:
+    """A checksum fits some other lines too, such as zeros and a space."""
+    try:
+        record = json.loads(text.decode("ascii"))
+        return all(isinstance(record[key], str) for key in ("record_id", "scheduler", "jobid"))
+    except (ValueError, LookupError, TypeError, RecursionError):
+        return False
+
+
 class RecordLog:
     """Thread-safe, with one writer. What touches `segments` can hang."""
 
@@ -117,18 +126,20 @@ class RecordLog:
         with self._lock:
             return [record for _, record in self._waiting]
 
-    def recently_written(self) -> Iterator[bytes]:
+    def recently_written(self, containing: bytes = b"") -> Iterator[bytes]:
         """Those of the last few megabytes."""
         size, first = 0, ""
         for segment in reversed(self.segments.all if self.segments else ()):
             size, first = size + segment.size, segment.path.name
             if size >= _RECENT_BYTES:
                 break
-        return (record for _, record in self._read(Place(first)))
+        return (record for _, record in self._read(Place(first), containing))
 
-    def _read(self, place: Place) -> Iterator[tuple[Place, bytes]]:
+    def _read(self, place: Place, containing: bytes = b"") -> Iterator[tuple[Place, bytes]]:
         for segment, end, record in self.segments.after(place) if self.segments else ():
-            if record is not None:
+            if record is not None and containing not in record:
+                continue
+            if record is not None and _is_record(record):
                 yield Place(segment.path.name, end), record
             elif end not in segment.damaged_at:
                 segment.damaged_at.add(end)

@@ -48,7 +48,7 @@ class RecordsRoute:
         # Every quote inside a text is escaped, so only the key itself can match.
         wanted = b'"jobid":%s,' % json.dumps(jobid).encode()
         waiting = [record for record in self._records.waiting() if wanted in record]
-        written = self._read(lambda: [r for r in self._records.recently_written() if wanted in r])
+        written = self._read(lambda: list(self._records.recently_written(wanted)))
         records = {json.loads(each)["record_id"]: each for each in (*(written or ()), *waiting)}
         for record in unfinished:
             records.setdefault(record["record_id"], encode(record))

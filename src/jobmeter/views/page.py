@@ -29,7 +29,6 @@ class LivePage:
     records: Callable[[str], Sequence[RunRecord]] = lambda jobid: ()
 
     def respond(self, request: Request) -> Response:
-        began = time.process_time()
         query = {key: value.strip() for key, value in request.query.items()}
         if asset := ASSETS.get(query.get("asset", "")):
             response = Response(*asset)
@@ -37,9 +36,7 @@ class LivePage:
             response = self._job(query["job"])
         else:
             response = self._listing(self.jobs(None), query)
-        # The page's script paces itself by this.
-        cost = {"Server-Timing": f"cpu;dur={1000 * (time.process_time() - began):.1f}"}
-        return replace(response, headers={**_HEADERS, **cost, **response.headers})
+        return replace(response, headers={**_HEADERS, **response.headers})
 
     def _job(self, typed: str) -> Response:
         """It looks among this node's jobs alone, so that no visitor can have a command run."""

@@ -38,10 +38,10 @@ class _Task(NamedTuple):
 
 
 class Loop:
-    def __init__(self, router: Router, guard: "Guard | None", has_history: bool) -> None:
+    def __init__(self, router: Router, guard: "Guard | None", limits: Limits) -> None:
         self._router = router
         self._guard = guard
-        self._requests: Admission[Connection] = Admission(QUESTIONS if has_history else REQUESTS)
+        self._requests: Admission[Connection] = Admission(limits)
         self._guesses: Admission[Connection] = Admission(GUESSES)
         self._unchecked: dict[Connection, Call] = {}
         self._roster = Roster(self._requests.is_known)
@@ -114,8 +114,11 @@ class Loop:
     def _take_results(self) -> None:
         for (connection, admission), outcome in self._calls.returned():
             admission.release(connection.peer.client)
-            if isinstance(outcome.value, Response) and outcome.value.is_scrape:
-                admission.scraped(connection.peer.client, outcome.cpu_seconds, time.monotonic())
+            if isinstance(response := outcome.value, Response):
+                client, now = connection.peer.client, time.monotonic()
+                admission.charge(client, response.cpu_seconds_elsewhere, now)
+                if response.is_scrape:
+                    admission.scraped(client, outcome.cpu_seconds, now)
             if outcome.error:
                 self._fail(connection, outcome.error)
             else:

@@ -46,6 +46,7 @@ class Response:
     content_type: str = "text/plain; charset=utf-8"
     status: int = 200
     headers: Mapping[str, str] = field(default_factory=dict)
+    cpu_seconds_elsewhere: float = 0  # that another process has spent on it
 
     @property
     def is_scrape(self) -> bool:

@@ -17,9 +17,9 @@ from pathlib import Path
 
 from jobmeter.base import systemd
 from jobmeter.base.errors import UserError
-from jobmeter.web.admission import Allowance, Rate
-from jobmeter.web.loop import Loop
-from jobmeter.web.messages import METRICS_TYPE, Handler, Personal, Request, Response, not_found
+from jobmeter.web.admission import Allowance, Limits, Rate
+from jobmeter.web.loop import REQUESTS, Loop
+from jobmeter.web.messages import METRICS_TYPE, Handler, Request, Response, not_found
 from jobmeter.web.networks import Network
 from jobmeter.web.peers import Peers
 from jobmeter.web.router import Router
@@ -75,13 +75,14 @@ class Server:
         routes: Mapping[str, Handler],
         fallback: Handler = not_found,
         alive: Callable[[], bool] = lambda: True,
+        limits: Limits = REQUESTS,
     ) -> None:
         """Answer until SIGTERM or SIGINT. Handlers run on worker threads.
 
         systemd's watchdog is fed while `alive()` holds.
         """
         router = Router(routes, fallback, self._guard, self._allowed)
-        loop = Loop(router, self._guard, any(isinstance(r, Personal) for r in routes.values()))
+        loop = Loop(router, self._guard, limits)
         with _stop_signals() as signals, closing(loop), closing(Peers()) as peers:
             with ExitStack() as listening:
                 for listener in self._listeners:

@@ -4,19 +4,21 @@ import gzip
 import json
 import os
 import tempfile
+from binascii import crc32
 from contextlib import suppress
 from pathlib import Path
 
 from jobmeter._native.sampler import Sampler
 from jobmeter.base.errors import UserError
+from jobmeter.base.health import Health
 from jobmeter.collectors.registry import all_declarations
 from jobmeter.export import native
 from jobmeter.export.plan import Plan
 from jobmeter.model.sampling import Sampling
 from jobmeter.state import checkpoint
 from jobmeter.state.entries import EntryReader
-from jobmeter.state.record_log import parse_cursor
-from jobmeter.state.segments import Segment
+from jobmeter.state.record_log import RecordLog, parse_cursor
+from jobmeter.state.segments import Segment, Segments
 from tests.support.paths import DATA
 
 _SAMPLE = DATA / "stores/agent-1"
@@ -48,6 +50,11 @@ def fuzz_one(data):
                 run.meter.finish()
                 assert len(run.meter.timeline()[2]) <= 120 * 32
                 assert len(run.meter.kills()) <= 3
-        for end, record in Segment(path, len(data), 0).lines():
-            assert end <= len(data)
-            assert record is None or json.loads(record)
+        # Nor do many pass a line's checksum.
+        path.write_bytes(lines := b"%s\n%08x %s\n" % (data, crc32(data), data))
+        log = RecordLog(Health())
+        log.segments = Segments(path.parent / "none")
+        log.segments.all = [Segment(path, len(lines), 0)]
+        records, cursor = log.written_after(parse_cursor(""))
+        assert cursor.place.offset <= len(lines)
+        assert all(json.loads(record)["record_id"] is not None for record in records)

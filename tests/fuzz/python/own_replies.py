@@ -3,15 +3,12 @@
 The first byte chooses the command. Each further three choose a place and its new value.
 """
 
-import io
 import json
-import logging
 import tempfile
-from contextlib import closing, redirect_stderr, redirect_stdout
+from contextlib import closing
 from functools import cache
 from unittest import mock
 
-from jobmeter.cli.main import main
 from jobmeter.cluster.answers.many_jobs import ManyJobs
 from jobmeter.cluster.waiting_tasks import WaitingTasks
 from jobmeter.history.store import History
@@ -19,16 +16,12 @@ from jobmeter.history.viewer import EVERYONE
 from jobmeter.model.history_api import ARRAY_PATH, JOB_PATH, JOBS_PATH, USAGE_PATH
 from jobmeter.views.client import Client
 from jobmeter.views.history_client import HistoryClient
+from tests.fuzz.python.changed_replies import changed, run_command
 from tests.support import round_trips
 from tests.support.many_jobs import job, task
 from tests.support.paths import DATA
 from tests.support.stored_runs import T0, tell
 
-_GONE = object()
-_VALUES = (
-    *(_GONE, None, True, 0, -1, 1e-9, 0.5, 2**63, 1e308, float("nan"), float("inf")),
-    *("", "\x1b[2J\n", "\ud800", "9" * 400, [], [None], {}, {"value": {}}),
-)
 _HISTORY, _AGENT = "--history=unix:/nowhere", "--agent=http://127.0.0.1:1"
 _COMMANDS = (
     *(("job", "report", "1", _HISTORY, *form) for form in ((), ["--json"], ["--html"])),
@@ -62,30 +55,10 @@ def _replies():
     return {kind: (path, json.dumps(reply)) for kind, (path, reply) in replies.items()}
 
 
-def _places(value):
-    """A long list of samples counts as its first two."""
-    if isinstance(value, dict | list):
-        for key in list(value) if isinstance(value, dict) else range(min(2, len(value))):
-            yield value, key
-            yield from _places(value[key])
-
-
-def _changed(text, data):
-    reply = json.loads(text)
-    for at in range(0, min(len(data), 12) - 2, 3):
-        if places := list(_places(reply)):
-            parent, key = places[int.from_bytes(data[at : at + 2], "big") % len(places)]
-            if (value := _VALUES[data[at + 2] % len(_VALUES)]) is _GONE:
-                del parent[key]
-            else:
-                parent[key] = json.loads(json.dumps(value))
-    return reply
-
-
 def fuzz_one(data):
     kind, *words = _COMMANDS[data[0] % len(_COMMANDS) if data else 0]
     wanted, text = _replies()[kind]
-    reply, asked = _changed(text, data[1:]), set()
+    reply, asked = changed(text, data[1:]), set()
 
     def get(client, path, query):
         if path != wanted or path in asked:
@@ -96,16 +69,5 @@ def fuzz_one(data):
     def fetch(client, path, query=None):
         return json.dumps(reply if path == wanted else {}).encode()
 
-    out, errors = io.TextIOWrapper(io.BytesIO(), "utf-8", "replace"), io.StringIO()
-    with (
-        mock.patch.object(HistoryClient, "get", get),
-        mock.patch.object(Client, "fetch", fetch),
-        mock.patch.object(logging.root, "handlers", []),
-        redirect_stdout(out),
-        redirect_stderr(errors),
-    ):
-        status = main([*words, "--client.config.file=/dev/null"])
-    out.flush()
-    assert status in (0, 1) and (status == 0 or errors.getvalue().count("\n") == 1)
-    assert "--html" in words or b"\x1b" not in out.buffer.getvalue()
-    assert len(data) > 3 or status == 0, errors.getvalue()
+    with mock.patch.object(HistoryClient, "get", get), mock.patch.object(Client, "fetch", fetch):
+        run_command(words, must_succeed=len(data) <= 3)
