@@ -19,6 +19,8 @@ _FOR_THE_GUEST += [f"tests/support/{name}.py" for name in ("exporters", "pages",
 
 
 def measure(guest: Guest, flags: argparse.Namespace) -> None:
+    if guest.run("cat /sys/devices/system/cpu/possible") != f"0-{flags.cpus - 1}":
+        raise SystemExit(f"the guest's kernel does not count {flags.cpus} possible CPUs")
     install_jobmeter(guest)
     workload.build(guest.shared)
     floor = ROOT / "benchmarks/read_floor.c"

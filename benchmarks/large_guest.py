@@ -5,6 +5,7 @@ import contextlib
 import os
 import subprocess
 import time
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -14,6 +15,17 @@ from tests.support.waiting import wait_for
 SCOPE = Path("/sys/fs/cgroup/system.slice/slurmstepd.scope")
 SCRAPE_INTERVAL, SETTLING_SCRAPES, SCRAPES = 15, 2, 4
 SPIKES, SPIKE_MIB = 10, 24
+# The agent, with its threads' names given to the kernel, so that their times can be told apart.
+_AGENT = """
+import sys, threading
+def name_thread(*_):
+    sys.setprofile(None)
+    with open("/proc/thread-self/comm", "w") as comm:
+        comm.write(threading.current_thread().name.removeprefix("collector "))
+threading.setprofile(name_thread)
+from jobmeter.__main__ import main
+main()
+"""
 _TICK_FILES = ("memory.current", "cpu.stat")
 
 
@@ -48,9 +60,13 @@ def show(title: str, value: float) -> None:
     print(f"{title:58}{value:10.2f}", flush=True)
 
 
-def thread_seconds(pid: int) -> dict[str, float]:
-    files = Path(f"/proc/{pid}/task").glob("*/schedstat")
-    return {file.parent.name: int(file.read_text().split()[0]) / 1e9 for file in files}
+def thread_nanoseconds(pid: int) -> Counter[str]:
+    spent = Counter[str]()
+    for task in Path(f"/proc/{pid}/task").iterdir():
+        name = (task / "comm").read_text().strip().replace("python3", "sampler")
+        name = "main" if task.name == str(pid) else name
+        spent[name] += int((task / "schedstat").read_text().split()[0])
+    return spent
 
 
 def scrape_ms(exporter: Exporter) -> float:
@@ -61,12 +77,12 @@ def scrape_ms(exporter: Exporter) -> float:
 
 def measure_agent(jobs: int) -> float:
     """With its defaults. Returns the milliseconds that it takes in a scrape interval."""
-    with Exporter(["jobmeter"]) as agent:
+    with Exporter(["python3", "-c", _AGENT]) as agent:
         began, scrapes = time.monotonic(), []
         for number in range(1, SETTLING_SCRAPES + SCRAPES + 1):
             if number == SETTLING_SCRAPES + 1:
                 since, before = time.monotonic(), agent.cpu_seconds()
-                threads = thread_seconds(agent.pid)
+                threads = thread_nanoseconds(agent.pid)
             if number == SETTLING_SCRAPES + SCRAPES:
                 for job in range(1, min(jobs, SPIKES) + 1):
                     start_in(job, f"exec workload /var/tmp none spike {SPIKE_MIB} 0.25").wait()
@@ -75,14 +91,13 @@ def measure_agent(jobs: int) -> float:
             scrapes.append(scrape_ms(agent))
         elapsed = time.monotonic() - since
         share = (agent.cpu_seconds() - before) / elapsed
-        spent = {tid: now - threads.get(tid, 0) for tid, now in thread_seconds(agent.pid).items()}
+        spent = thread_nanoseconds(agent.pid) - threads
         page = agent.page()
         if len(page.find("hpc_job_cpu_usage_seconds_total")) != jobs:
             raise SystemExit(f"the agent does not show every job:\n{agent.log()}")
         show("The whole agent, percent of a core", 100 * share)
-        for place, tid in enumerate(sorted(spent, key=int)):
-            if spent[tid] > 0.01 * share * elapsed:
-                show(f"  thread {place}, in the order of their starts", 100 * spent[tid] / elapsed)
+        for name, nanoseconds in spent.most_common():
+            show(f"  the threads named {name}", nanoseconds / 1e7 / elapsed)
         show("A scrape, ms", min(scrapes[SETTLING_SCRAPES:]))
         for title, name in (("Memory's", "interval"), ("CPU time's", "cpu_interval")):
             show(f"{title} interval, s", page.value(f"jobmeter_sampler_{name}_seconds"))
@@ -115,7 +130,8 @@ def main() -> None:
         show("15 s in all, over the price of 150 ticks with CPU time", ours / ticks)
         if flags.peer:
             with Exporter([flags.peer, "--config.paths=/slurm"]) as peer:
-                if len(peer.page().find("cgroup_cpu_total_seconds")) != flags.jobs:
+                shown = {s.labels["jobid"] for s in peer.page().find("cgroup_info")}
+                if not shown >= {str(job) for job in range(1, flags.jobs + 1)}:
                     raise SystemExit(f"the peer does not show every job:\n{peer.log()}")
                 theirs = sorted(scrape_ms(peer) for _ in range(3))[1]
             show("cgroup_exporter's scrape, ms", theirs)

@@ -109,12 +109,19 @@ static void add(uint64_t *total, uint64_t count) {
 static bool add_members(struct walk *walk, int directory, uint64_t inode, void *context) {
     (void)inode;
     struct members *members = context;
-    uint64_t threads =
-        count_list(walk, directory, walk->unified ? "cgroup.threads" : "tasks", false);
+    uint64_t processes, threads;
+    /* One list often implies the other. On v2, threads can be in a cgroup below their process's. */
+    if (walk->unified) {
+        processes = count_list(walk, directory, "cgroup.procs", false);
+        threads =
+            walk->real && !processes ? 0 : count_list(walk, directory, "cgroup.threads", false);
+    } else {
+        threads = count_list(walk, directory, "tasks", false);
+        processes = walk->real && threads <= 1 ? threads
+                                               : count_list(walk, directory, "cgroup.procs", false);
+    }
+    add(&members->processes, processes);
     add(&members->threads, threads);
-    bool implied = walk->real && !walk->unified && threads <= 1;
-    add(&members->processes,
-        implied ? threads : count_list(walk, directory, "cgroup.procs", false));
     return !walk->error;
 }
 

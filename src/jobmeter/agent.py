@@ -156,7 +156,7 @@ class Agent:
             for schema in self._serving.other_schemas
             if schema.other_text
         ]
-        self._refresh()
+        self._refresh(has_details=False)
         self._page.show_node(self._node_entries())
         page, ended = self._page.render()
         self._inbox.post_scraped(ended if is_scrape else ())
@@ -204,7 +204,7 @@ class Agent:
         own = self.sampler
         return ticks + own.ticks, max(interval, own.interval), max(interval, own.cpu_interval)
 
-    def _refresh(self, steps_of: str | None = None) -> bool:
+    def _refresh(self, steps_of: str | None = None, has_details: bool = True) -> bool:
         """Bring the jobs and their readings up to this moment. Returns whether that was in time."""
         if steps_of is not None:
             self._inbox.post_asked(steps_of)
@@ -212,7 +212,7 @@ class Agent:
         caught_up = self._once or self.tracker.catch_up(_WAIT_FOR_TRACKER)
         if self._once:
             self.collectors.check_for_hangs()
-        elif self.collectors.before_page() and caught_up:
+        elif self.collectors.before_page(has_details) and caught_up:
             caught_up = self.tracker.catch_up(_WAIT_FOR_TRACKER, look_for_jobs=False)
         self.node.health.report("jobs", caught_up)
         if caught_up:

@@ -51,7 +51,8 @@ class Machine:
     def hardware(self):
         kernel = "root=/dev/vda rw console=ttyS0 quiet mitigations=off psi=1"
         # On a busy host, ACPI's interrupt routing outlasts the kernel's patience.
-        kernel += " pci=noacpi cryptomgr.notests init_on_alloc=0"
+        kernel += " pci=noacpi" * (not self.possible_cpus)
+        kernel += " cryptomgr.notests init_on_alloc=0"
         kernel += "".join(f" systemd.mask={unit}" for unit in UNUSED_UNITS)
         if self.cgroups == "v1":
             kernel += " systemd.unified_cgroup_hierarchy=0 SYSTEMD_CGROUP_ENABLE_LEGACY_FORCE=1"
@@ -66,7 +67,9 @@ class Machine:
                 cpus += ["-numa", f"node,cpus={node},memdev=m{node}"]
         if self.possible_cpus:
             cpus[-1] = f"1,maxcpus={self.possible_cpus}"
-            cpus += ["-icount", "shift=0"]
+            # Linux counts absent CPUs only under a hypervisor that it knows, so QEMU acts as one.
+            cpus[3] += ",-hypervisor"
+            cpus += ["-icount", "shift=0", "-smbios", "type=1,serial=VMware"]
         if self.power_meter:
             cpus += ["-acpitable", f"file={_compiled(SCRIPTS / 'power-meter.asl')}"]
         return [*cpus, "-m", "2G", "-append", kernel]

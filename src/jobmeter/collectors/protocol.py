@@ -113,10 +113,12 @@ class Declaration:
     # Seconds between ticks, which the budget can stretch; 0 for none. There are none while no job
     # is live, unless a family is `of_node`.
     interval: float = 0
+    wakes_for_ticks = True  # or else its next round counts as the tick that is due
     is_sampler = False  # its ticks count in `jobmeter_sampler_*`
     on_change = False  # a round whenever a job changes, not only when it ends or the first comes
     on_rise = False  # a round when a job's memory has risen to about its peak or near its limit
-    at_scrape = False  # a round before each page, which waits for it
+    at_scrape = False  # a round before each page that shows what it reads; the page waits for it
+    has_only_details = False  # for the JSON and the record, so /metrics needs no round of it
     # Of each of `Services.calls`. A round with no progress for twice as long counts as hanging.
     timeout: float = 2
     knows_all_jobs = False  # it must, so a command that runs inside one goes without it

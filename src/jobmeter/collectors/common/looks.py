@@ -24,6 +24,7 @@ _SHORTEST_PERIOD = 1
 
 class LooksDeclaration(Declaration):
     on_change = at_scrape = True
+    wakes_for_ticks = False
 
     def __init__(self, surroundings: Surroundings) -> None:
         super().__init__(surroundings)
@@ -82,7 +83,7 @@ class LooksCollector(Collector):
         for job, turn in (
             sorted(live, key=lambda each: each[1].looked_at) if round.at_scrape else ()
         ):
-            if turn.looked_at < now and self._affordable_at(turn, self._savings / 2) <= now:
+            if turn.looked_at < now and self._usually_affordable_at(job, turn, now) <= now:
                 self._look(job, turn, now, report)
                 if self._cpu_time() > until:
                     break
@@ -107,16 +108,21 @@ class LooksCollector(Collector):
         turn.looks.look(job, self._services.processes_of(job), now, report)
         unpaid = max(0, turn.debt - (now - turn.looked_at) * self._share)
         turn.debt, turn.looked_at = unpaid + self._cpu_time() - before, now
-        # Half of its savings are for the looks that cannot wait.
-        earliest = max(now, self._affordable_at(turn, self._savings / 2))
-        # On multiples of a power of two, so that one round serves many jobs.
         period = self._period(job, now)
+        # After half a period at least, so that frequent scrapes spare an old job's own rounds.
+        earliest = max(now + period / 2, self._usually_affordable_at(job, turn, now))
+        # On multiples of a power of two, so that one round serves many jobs.
         turn.due = period * (earliest // period + 1) if self._sampling.interval else math.inf
 
     def _period(self, job: JobView, now: float) -> float:
         age = now - job.found_at if job.found_time else math.inf
         longest = self._sampling.longest_look
         return min(longest, 2.0 ** int(math.log2(max(_SHORTEST_PERIOD, min(age / 4, longest)))))
+
+    def _usually_affordable_at(self, job: JobView, turn: _Turn, now: float) -> float:
+        """Savings are for the looks that cannot wait, and half of them for a young job's."""
+        is_young = self._period(job, now) < self._sampling.longest_look
+        return self._affordable_at(turn, self._savings / 2 if is_young else 0)
 
     def _affordable_at(self, turn: _Turn, most_debt: float) -> float:
         return turn.looked_at + (turn.debt - most_debt) / self._share

@@ -11,7 +11,7 @@ class ProgramsDeclaration(LooksDeclaration):
 
     name = "programs"
     summary = "the names, CPU time and memory of jobs' processes"
-    on_rise = True
+    on_rise = has_only_details = True
 
     def load(self, services: Services) -> Collector:
         from jobmeter.collectors.programs.tally import ProgramTally

@@ -106,12 +106,13 @@ class CollectorRunner(JobObserver):
             for worker in workers if keys else ():
                 worker.note_rise(keys)
 
-    def before_page(self) -> bool:
+    def before_page(self, has_details: bool) -> bool:
         """Have the collectors that read at a scrape do so. Whether the tracker has news of them."""
         self._load_needed(())
         workers = self._workers
         posts = sum(worker.delivery.posts for worker in workers)
-        asked = {w: w.ask_for_scrape() for w in workers if w.declaration.at_scrape}
+        shown = (w for w in workers if has_details or not w.declaration.has_only_details)
+        asked = {w: w.ask_for_scrape() for w in shown if w.declaration.at_scrape}
         if not self._has_threads:
             self.step()
         deadline = time.monotonic() + _WAIT_AT_SCRAPE

@@ -184,7 +184,8 @@ class Worker:
 
     def _next_round(self) -> float:
         asked_at = -math.inf if self._scrapes else self._asked_at
-        return max(min(asked_at, self._tick_at, self._wake_at), self._retry_at)
+        tick_at = self._tick_at if self.declaration.wakes_for_ticks else math.inf
+        return max(min(asked_at, tick_at, self._wake_at), self._retry_at)
 
     def _round(self, now: float, at_scrape: bool, risen: Collection[JobKey]) -> None:
         # With no interval, a scrape takes the place of a tick.
