@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from jobmeter.collectors.protocol import Declaration
 from jobmeter.collectors.registry import all_declarations
 from jobmeter.export import agent_series, native
-from jobmeter.model.series import Family
+from jobmeter.model.series import JSON_ONLY, Family
 
 _PAGE = """\
 # Series
@@ -100,6 +100,8 @@ def table(families: Iterable[Family]) -> str:
         braces = f"{{{','.join(labels)}}}" if labels else ""
         bounds = ", ".join(row.labels["le"] for row in family.rows if "le" in row.labels)
         meaning = f"{family.help} Bounds: {bounds}." if bounds else family.help
+        if family.label_set is JSON_ONLY:
+            meaning += " Only in the JSON and the records, not in `/metrics`."
         lines.append(f"| `{family.name}{braces}` | {family.type} | {meaning} |")
     return "\n".join(lines)
 

@@ -53,8 +53,12 @@ class OwnSeries(Collector):
 def add_poll_times(page: PageWriter, began: float) -> None:
     took = time.time() - began
     page.add_one(
-        "jobmeter_cluster_poll_timestamp_seconds", "When the last poll began.", round(began, 3)
+        "jobmeter_cluster_poll_timestamp_seconds",
+        "Unix time at which the last poll of the scheduler began.",
+        round(began, 3),
     )
     page.add_one(
-        "jobmeter_cluster_poll_duration_seconds", "How long the last poll took.", round(took, 3)
+        "jobmeter_cluster_poll_duration_seconds",
+        "How long the last poll of the scheduler took.",
+        round(took, 3),
     )

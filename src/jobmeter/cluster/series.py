@@ -21,10 +21,14 @@ class Series(NamedTuple):
 
 # By name, after `hpc_`. `QueueCounters` defines those that outlast a poll.
 SERIES = {
-    "queue_jobs": Series("queue,state", "Jobs, with each array task as one."),
-    "queue_cpus": Series("queue,state", "CPUs that pending jobs ask for and others hold."),
-    "queue_gpus": Series("queue,state", "GPUs that pending jobs ask for and others hold."),
-    "queue_memory_bytes": Series("queue,state", "Memory that jobs asked for or were given."),
+    "queue_jobs": Series("queue,state", "Number of jobs. Each array task counts as one."),
+    "queue_cpus": Series(
+        "queue,state", "CPUs that pending jobs request, or that jobs in other states hold."
+    ),
+    "queue_gpus": Series(
+        "queue,state", "GPUs that pending jobs request, or that jobs in other states hold."
+    ),
+    "queue_memory_bytes": Series("queue,state", "Memory that jobs requested or were allocated."),
     "queue_pending_jobs": Series("queue,reason", "Pending jobs and array tasks, by why they wait."),
     "queue_oldest_wait_seconds": Series(
         "queue", "Time since the oldest pending job was submitted, whether held or not."
@@ -32,8 +36,10 @@ SERIES = {
     "queue_oldest_eligible_wait_seconds": Series(
         "queue", "Longest time for which a pending job has been free to start."
     ),
-    "queue_time_limit_seconds": Series("queue", "The longest run that it allows."),
-    "queue_node_memory_bytes": Series("queue", "The most memory that it gives a job on a node."),
+    "queue_time_limit_seconds": Series("queue", "The longest wall time that the queue allows."),
+    "queue_node_memory_bytes": Series(
+        "queue", "The most memory that the queue gives a job on one node."
+    ),
     "queue_job_info": Series(
         "jobid,run,display_id,user,account,queue,name",
         "1 for each job that runs, or ended in the last five minutes.",
@@ -41,27 +47,36 @@ SERIES = {
     "queue_job_outcome": Series(
         "jobid,run,outcome", "1 for each job that ended in the last five minutes."
     ),
-    "queue_job_run_seconds": Series("jobid,run", "How long such a job's last run took."),
-    "queue_job_time_limit_seconds": Series("jobid,run", "The limit in force when it ended."),
+    "queue_job_run_seconds": Series(
+        "jobid,run", "Wall time of the last run of a job that ended in the last five minutes."
+    ),
+    "queue_job_time_limit_seconds": Series(
+        "jobid,run", "The time limit that a recently ended job had when it ended."
+    ),
     "node_cpus": Series("node", "CPUs that the node offers."),
     "node_gpus": Series("node", "GPUs that the node offers."),
     "node_memory_bytes": Series("node", "Memory that the node offers."),
-    "node_allocated_cpus": Series("node", "CPUs given to jobs."),
-    "node_allocated_gpus": Series("node", "GPUs given to jobs."),
-    "node_allocated_memory_bytes": Series("node", "Memory given to jobs."),
+    "node_allocated_cpus": Series("node", "CPUs of the node that are allocated to jobs."),
+    "node_allocated_gpus": Series("node", "GPUs of the node that are allocated to jobs."),
+    "node_allocated_memory_bytes": Series("node", "Memory of the node that is allocated to jobs."),
     "node_state": Series("node,state", "1 for the one state that the node is in."),
     "node_queue_info": Series("node,queue", "1 for each queue that the node serves."),
-    "scheduler_info": Series("scheduler,version", "1, with the version of its commands."),
-    "scheduler_cycle_last_seconds": Series("cycle", "Length of the last cycle."),
-    "scheduler_cycle_mean_seconds": Series("cycle", "Mean length of today's cycles."),
-    "scheduler_cycle_max_seconds": Series("cycle", "Length of today's longest cycle."),
+    "scheduler_info": Series(
+        "scheduler,version",
+        "Always 1. The labels give the scheduler and the version of its commands.",
+    ),
+    "scheduler_cycle_last_seconds": Series("cycle", "Duration of the last scheduling cycle."),
+    "scheduler_cycle_mean_seconds": Series("cycle", "Mean duration of today's scheduling cycles."),
+    "scheduler_cycle_max_seconds": Series("cycle", "Duration of today's longest scheduling cycle."),
     "scheduler_cycles_total": Series("cycle", "Scheduling cycles since midnight UTC."),
-    "scheduler_cycle_jobs": Series("cycle", "Jobs queued for the last cycle."),
+    "scheduler_cycle_jobs": Series("cycle", "Jobs queued for the last scheduling cycle."),
     "scheduler_backfilled_jobs_total": Series("", "Jobs that backfill started."),
     "scheduler_backlog": Series("kind", "Messages that wait to go to the nodes or to accounting."),
-    "scheduler_threads": Series("", "Threads of the controller that answer calls."),
-    "scheduler_calls_total": Series("call", "Calls that the controller answered."),
-    "scheduler_call_seconds_total": Series("call", "Time spent on those calls."),
+    "scheduler_threads": Series("", "Threads of the controller that answer RPCs."),
+    "scheduler_calls_total": Series("call", "RPCs that the controller answered."),
+    "scheduler_call_seconds_total": Series(
+        "call", "Time that the controller spent answering RPCs."
+    ),
     "scheduler_scheduling": Series("", "1 while scheduling is on."),
 }
 # Each label of a job is its attribute of that name.

@@ -29,11 +29,11 @@ class FabricDeclaration(AloneDeclaration):
     # fmt: off
     families = (
         DEVICE.series("hpc_job_fabric_received_bytes_total", RECEIVED,
-                      "Bytes that the adapter received while the job was alone."),
+                      "Bytes that the adapter received while the job was alone on the node."),
         DEVICE.series("hpc_job_fabric_sent_bytes_total", SENT,
-                      "Bytes that the adapter sent while the job was alone."),
+                      "Bytes that the adapter sent while the job was alone on the node."),
         JSON_ONLY.series("hpc_job_fabric_alone_seconds_total", ALONE_TIME,
-                         "Time that those cover.", 3),
+                         "Time for which InfiniBand traffic was counted for the job.", 3),
     )
     # fmt: on
     interval = 8  # each read is a query to the adapter's firmware

@@ -42,11 +42,13 @@ _STATE = LabelSet(of_node=True)
 _PROCESS = LabelSet(of_node=True)
 
 FAMILIES = (
-    _BUILD.series("jobmeter_build_info", 1, "1, with the versions in use."),
+    _BUILD.series(
+        "jobmeter_build_info", 1, "Always 1. The labels give the versions of jobmeter and Python."
+    ),
     _NODE.series(
         "jobmeter_node_info",
         1,
-        "1, with the names of the node and, where its scheduler's files tell it, the cluster.",
+        "Always 1. The labels name the node, and the cluster if the scheduler's files name it.",
     ),
     _COLLECTOR.series(
         "jobmeter_collector_success", _VALUE, "1 if the collector's last attempt worked, else 0."
@@ -57,33 +59,46 @@ FAMILIES = (
         "How long the collector's last round of readings took.",
         6,
     ),
-    _SOURCE.series("jobmeter_errors_total", _VALUE, "Failures that each cost one value or record."),
-    _STATE.series("jobmeter_records_total", _RECORDS, "Records made of finished runs."),
+    _SOURCE.series(
+        "jobmeter_errors_total",
+        _VALUE,
+        "Errors, by source. Each one means that a value or a record was lost.",
+    ),
+    _STATE.series(
+        "jobmeter_records_total", _RECORDS, "Records that the agent has made of finished runs."
+    ),
     _STATE.series("jobmeter_records_bytes", _RECORDS_SIZE, "The size of the records on disk."),
     _REASON.series(
         "jobmeter_records_dropped_total",
         _VALUE,
-        "Records dropped for their `age`, for the `size` of all, as `unwritten` or as `damaged`.",
+        "Records that were dropped because they were too old (`age`), over the limit on total "
+        "size (`size`), could not be written (`unwritten`) or were `damaged`.",
     ),
-    _PROCESS.series("jobmeter_sampler_ticks_total", _TICKS, "Rounds of sampling."),
+    _PROCESS.series(
+        "jobmeter_sampler_ticks_total", _TICKS, "Sampling rounds that the agent has run."
+    ),
     _PROCESS.series(
         "jobmeter_sampler_interval_seconds",
         _INTERVAL,
-        "The interval at which memory is sampled. The budget stretches it last.",
+        "The interval at which memory is sampled. It is the last to be lengthened to stay within "
+        "--sampler.budget.",
         6,
     ),
     _PROCESS.series(
         "jobmeter_sampler_cpu_interval_seconds",
         _CPU_INTERVAL,
-        "The interval at which CPU time is sampled, which the budget can stretch.",
+        "The interval at which CPU time is sampled. It can be lengthened to stay within "
+        "--sampler.budget.",
         6,
     ),
     _PROCESS.series("process_cpu_seconds_total", _CPU, "CPU time that the process has used.", 6),
     _PROCESS.series("process_resident_memory_bytes", _RESIDENT, "The process's resident memory."),
     _PROCESS.series("process_virtual_memory_bytes", _VIRTUAL, "The process's virtual memory."),
-    _PROCESS.series("process_start_time_seconds", _STARTED, "When the process started.", 3),
-    _PROCESS.series("process_open_fds", _OPEN, "Descriptors that the process has open."),
-    _PROCESS.series("process_max_fds", _MOST_OPEN, "The limit on its open descriptors."),
+    _PROCESS.series(
+        "process_start_time_seconds", _STARTED, "Unix time at which the process started.", 3
+    ),
+    _PROCESS.series("process_open_fds", _OPEN, "File descriptors that the process has open."),
+    _PROCESS.series("process_max_fds", _MOST_OPEN, "The process's limit on open file descriptors."),
 )
 
 

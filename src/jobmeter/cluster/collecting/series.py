@@ -33,12 +33,12 @@ class CollectingSeries(Collector):
             stored, refusals = self._stored, sorted(self._refused.items())
         yield CounterMetricFamily(
             "jobmeter_cluster_records_stored_total",
-            "Records put into the history, with their run or to wait for it.",
+            "Records stored in the history, whether joined to their run or still waiting for it.",
             stored,
         )
         refused = CounterMetricFamily(
             "jobmeter_cluster_records_refused_total",
-            "Records that the history has not taken, or has given up on.",
+            "Records that the history refused, or gave up matching to a run.",
             labels=["reason"],
         )
         for reason, count in refusals:
@@ -58,12 +58,12 @@ class CollectingSeries(Collector):
         if self.waiting is not None:
             yield GaugeMetricFamily(
                 "jobmeter_cluster_records_waiting",
-                "Stored records for which the scheduler has told of no run on their node.",
+                "Stored records for which the scheduler has not reported a run on their node.",
                 self.waiting,
             )
         if self.last_success is not None:
             yield GaugeMetricFamily(
                 "jobmeter_cluster_records_success_timestamp_seconds",
-                "When a node last answered, and all that it gave was stored.",
+                "Unix time at which an agent last answered and its whole answer was stored.",
                 round(self.last_success, 3),
             )

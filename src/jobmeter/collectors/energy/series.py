@@ -21,14 +21,15 @@ FAMILIES = (
            "The job's part of the energy that the node's meter has counted.", JOB,
            [Row(reading, 3, {"meter": meter}) for meter, reading in OF_JOB.items()]),
     JSON_ONLY.series("hpc_job_energy_metered_seconds_total", METERED_TIME,
-                     "Time that the job's energy covers.", 3),
+                     "Time for which the job's energy was metered.", 3),
     JSON_ONLY.series("hpc_job_energy_alone_seconds_total", ALONE_TIME,
-                     "Of that, time in which it had the whole node, so nothing was divided.", 3),
+                     "Metered time in which the job had the whole node, so that no energy was "
+                     "divided.", 3),
     METER.series("jobmeter_node_energy_joules_total", OF_NODE,
                  "Energy that the node's meter has counted.", 3),
     METER.series("jobmeter_node_unattributed_energy_joules_total", UNATTRIBUTED,
-                 "Of that, what no job has paid for.", 3),
+                 "Energy on the node's meter that was not attributed to any job.", 3),
     METER.series("jobmeter_node_idle_power_watts", IDLE_POWER,
-                 "What the meter is taken to show with no load.", 3),
+                 "Estimate of the power that the meter shows when the node is idle.", 3),
 )
 # fmt: on

@@ -15,12 +15,15 @@ ALONE_TIME = Reading("fs_alone_time", "counter")
 # fmt: off
 FAMILIES = (
     MOUNT.series("hpc_job_fs_read_bytes_total", READ,
-                 "Bytes that programs on the node read there while the job was alone."),
+                 "Bytes that programs on the node read from this mount while the job was alone on "
+                 "the node."),
     MOUNT.series("hpc_job_fs_written_bytes_total", WRITTEN,
-                 "Bytes that programs on the node wrote there while the job was alone."),
+                 "Bytes that programs on the node wrote to this mount while the job was alone on "
+                 "the node."),
     MOUNT.series("hpc_job_fs_metadata_operations_total", METADATA,
-                 "Opens, lookups, listings and the like there, while the job was alone."),
+                 "Metadata operations on this mount, such as opens, lookups and listings, while "
+                 "the job was alone on the node."),
     JSON_ONLY.series("hpc_job_fs_alone_seconds_total", ALONE_TIME,
-                     "Time that those cover.", 3),
+                     "Time for which file system traffic was counted for the job.", 3),
 )
 # fmt: on
