@@ -142,8 +142,8 @@ def test_doctor_fails_where_there_is_no_scheduler(v2):
     ("settings", "advice"),
     [
         ("ProctrackType=proctrack/linuxproc\n", "set ProctrackType=proctrack/cgroup"),
-        ("Prolog=/usr/libexec/jobmeter/slurm-hook\n", "the node is drained"),
-        ("Prolog=/etc/commented-out\n", "the hook is not wired"),
+        ("Prolog=/usr/libexec/jobmeter/slurm-hook\n", "would drain the node"),
+        ("Prolog=/etc/commented-out\n", "the hook is not set up"),
         (CONFINED, "ConstrainRAMSpace=yes"),
         (CONFINED, "set PrologFlags=Contain"),
         (CONFINED, "[ ! -x /usr/libexec/jobmeter/slurm-hook ] ||"),
@@ -163,7 +163,7 @@ def test_doctor_asks_for_the_accounting_plugin_on_v1_only(node):
 def test_doctor_names_a_slurm_conf_variable_that_leads_nowhere(v2, monkeypatch):
     monkeypatch.setenv("SLURM_CONF", "/etc/slrum.conf")
     v2.slurm.cgroup(1)
-    assert "SLURM_CONF is /etc/slrum.conf, which is no file" in doctor(v2)[1]
+    assert "SLURM_CONF is /etc/slrum.conf, which is not a file" in doctor(v2)[1]
 
 
 def test_doctor_fails_where_no_jobs_id_can_be_told(v2):

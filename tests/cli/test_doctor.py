@@ -63,7 +63,7 @@ def test_it_takes_the_services_flags_and_asks_the_service(node):
         said = doctor(node)
     assert f"Slurm: spool {spool}\n" in said
     assert "the agent shows every job's user, account and name to only this host" in said
-    assert "no history is named" in said
+    assert "no history server is configured" in said
     assert re.search(r"FAILED +the agent does not answer on port \d+: Connection ref", doctor(node))
 
 
@@ -79,7 +79,7 @@ def test_the_fix_for_hidden_owners_is_a_line_that_works(node):
     node.write("etc/slurm/slurm.conf", "ClusterName=lab\nPrivateData=jobs\n")
     with service(node):
         (fix,) = re.findall(
-            r"to nobody, Prometheus included\n +fix: (.*) && systemctl", doctor(node)
+            r"from everyone, including Prometheus\n +fix: (.*) && systemctl", doctor(node)
         )
         subprocess.run(fix.replace("ADDRESS_OF_PROMETHEUS", "10.0.0.5"), shell=True, check=True)
         assert "their owners only to 10.0.0.5/32" in doctor(node)
@@ -112,10 +112,10 @@ def test_tls(node, tmp_path, name, days, more, said):
 @pytest.mark.parametrize(
     ("wired", "said"),
     [
-        ((), "not wired, so"),
-        (("Epilog",), "not wired in the Prolog"),
+        ((), "not set up, so"),
+        (("Epilog",), "not set up in the Prolog"),
         (("Prolog",), "no Epilog is known to call the hook"),
-        (("Prolog", "Epilog"), "the hook is wired"),
+        (("Prolog", "Epilog"), "the hook is set up"),
     ],
 )
 def test_the_hook_must_be_in_both_scripts(node, wired, said):
@@ -142,7 +142,7 @@ def test_prometheus(node):
         with run_prometheus(ours, interval="1s", rule_files=rules) as server:
             server.wait("jobmeter_node_info")
             said = doctor(node, f"--prometheus={server.address}")
-        assert "ok       Prometheus has the agents of node node1\n" in said
+        assert "ok       Prometheus has metrics from the agents of node node1\n" in said
         assert "ok       Prometheus scrapes jobmeter every 1s\n" in said
         assert re.search(r"ok +Prometheus evaluates \d+ of", said)
 

@@ -70,7 +70,10 @@ class Examination:
         yield from _answers(snapshot, health)
         assert poller.side
         if "finished" not in snapshot.failures:
-            text = "the scheduler keeps no finished jobs that we can read, so none are counted"
+            text = (
+                "the scheduler keeps no list of finished jobs that jobmeter can read, so none are "
+                "counted"
+            )
             yield Finding("warn", text, poller.side.finished_jobs_fix)
         if snapshot.jobs is not None:
             with contextlib.suppress(CommandError):

@@ -12,7 +12,7 @@ from jobmeter.state.segments import list_segments
 
 _TIMEOUT = 10
 _LEAST_FREE = 1 << 20
-_COST = "so a restart loses peaks, and the history can miss this node's figures"
+_COST = "so a restart loses peaks, and the history can miss this node's measurements"
 _ELSEWHERE = "or give the agent another --state.dir"
 
 
@@ -43,18 +43,18 @@ def _disk_faults(path: Path) -> Iterator[Finding]:
     disk = os.statvfs(next(each for each in (path, *path.parents) if each.exists()))
     if disk.f_flag & os.ST_RDONLY:
         text = f"state in {path}: the file system is read-only, {_COST}"
-        yield Finding("warn", text, f"mount it for writing, {_ELSEWHERE}")
+        yield Finding("warn", text, f"mount it read-write, {_ELSEWHERE}")
     elif (disk.f_blocks and disk.f_bavail * disk.f_frsize < _LEAST_FREE) or (
         disk.f_files and not disk.f_favail
     ):
         yield Finding(
-            "warn", f"state in {path}: the disk is full, {_COST}", f"free it, {_ELSEWHERE}"
+            "warn", f"state in {path}: the disk is full, {_COST}", f"free some space, {_ELSEWHERE}"
         )
     if path.exists():
         # Root's own run of the agent leaves files that the service cannot open.
         owner = path.stat().st_uid
         if owner and any(file.lstat().st_uid != owner for file in path.iterdir()):
-            text = f"state in {path}: some files are not its owner's, {_COST}"
+            text = f"state in {path}: some files do not belong to the directory's owner, {_COST}"
             yield Finding("warn", text, f"chown -R --reference={path} {path}")
 
 

@@ -62,7 +62,7 @@ def test_a_job_is_collected_with_tls_and_a_password(lab, tmp_path):
         (login, f"no records from {A}"),
         (login + "tls_config: {}", "TLS: unable to get local issuer certificate"),
         (login.replace("sesame", "wrong") + tls, "the password is missing or wrong (401)"),
-        (login + tls, "agents: 1 of 1 give their records"),
+        (login + tls, "agents: 1 of 1 serve their records"),
     ):
         config.write_text(text)
         assert said in jobmeter("doctor", "--cluster", *flags).stdout
@@ -149,7 +149,7 @@ def test_doctor_names_the_agents_that_fail_and_writes_nothing(lab, agents, tmp_p
     lab.list_nodes(agents.serve(A, giving([])), agents.dead(B), older, off=[off])
     said = jobmeter("doctor", "--cluster", *lab.flags).stdout
     assert f"history of the cluster lab: {lab.database} will be created" in said
-    assert "agents: 1 of 3 give" in said
+    assert "agents: 1 of 3 serve" in said
     assert f"no records from {B}: Connection refused" in said
     assert f"no records from {C}: it keeps no records (404)" in said
     assert off not in agents.asked

@@ -58,7 +58,7 @@ def test_a_firmware_that_answers_zero_costs_only_its_own_meter(v2, start):
     v2.meters.rapl(900)
     assert counted(agent) == 900
     assert agent.page().value("jobmeter_collector_success", collector="energy") == 0
-    assert "acpi gives nothing: the firmware answers 0 W" in v2.command("doctor").stdout
+    assert "acpi cannot be read: the firmware answers 0 W" in v2.command("doctor").stdout
 
 
 def test_crays_counter_gives_no_jump_at_a_reset(v2, start):
@@ -73,7 +73,9 @@ def test_crays_counter_gives_no_jump_at_a_reset(v2, start):
 def test_rapl_is_not_used_where_the_gpu_counts_the_same_chip(v2, start):
     v2.meters.rapl(0), v2.write("sys/class/drm/renderD128/device/device", "0x74a0\n")
     assert started(start, v2).page().value(NODE) is None
-    assert "rapl is not used, since the GPUs' energy has" in v2.command("doctor").stdout
+    assert (
+        "rapl is not used, since the GPUs' energy already includes" in v2.command("doctor").stdout
+    )
 
 
 def test_a_node_with_no_meter_loads_nothing(v2):

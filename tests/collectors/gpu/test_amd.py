@@ -120,11 +120,11 @@ def test_doctor_says_why_a_gpu_has_no_energy(node):
     node.amd.set(131, joules=5, revision=17)
     said = node.command("doctor").stdout
     assert "amdgpu: 4 of 4 GPUs answer" in said
-    assert "GPU 1 has no energy figure, since its gpu_metrics has the unknown revision 1.17" in said
+    assert "GPU 1 reports no energy, since its gpu_metrics has the unknown revision 1.17" in said
 
 
 @pytest.mark.parametrize("revision", [3, 4, 5, 6, 8, 9])
 def test_each_revisions_table(revision):
     assert energy_of(table(2.5, revision)) == 163840
-    with pytest.raises(ValueError, match="cut short"):
+    with pytest.raises(ValueError, match="truncated"):
         energy_of(table(2.5, revision)[:20])

@@ -188,7 +188,7 @@ def test_doctor_says_how_it_knows(node):
             f"ok       GPU {index}, minor {MINORS[index]}, {UUIDS[index]}, {MODEL}: {how}" in lines
         )
     assert "ok       NVML: 4 of 4 GPUs answer" in lines
-    assert any("no source names the GPUs of job 2," in line for line in lines)
+    assert any("cannot determine the GPUs of job 2," in line for line in lines)
 
 
 def test_doctor_tries_nvml_on_an_idle_node(node):

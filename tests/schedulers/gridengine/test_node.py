@@ -252,7 +252,7 @@ def test_doctor_names_the_flag_that_a_hidden_spool_needs(v2):
     doctor = v2.command("doctor")
     assert doctor.returncode == 1
     assert "its spool was not found" in doctor.stdout
-    assert "as --gridengine.spool" in doctor.stdout
+    assert "set --gridengine.spool" in doctor.stdout
 
     (v2.rootfs / "opt/sge/default/spool/othername/active_jobs").mkdir(parents=True)
     assert "set --hostname" in v2.command("doctor").stdout

@@ -135,9 +135,12 @@ def test_files_that_come_late_and_go_early(pbs):
 def test_doctor_names_jobs_whose_gpus_no_driver_names(pbs):
     def warnings():
         lines = pbs.command("doctor").stdout.splitlines()
-        return sorted(line.split(maxsplit=1)[1] for line in lines if "no driver names" in line)
+        return sorted(line.split(maxsplit=1)[1] for line in lines if "through a driver" in line)
 
-    told = "job {}: no driver names {} of its {} allocated GPUs, so their use is not measured"
+    told = (
+        "job {}: {} of its {} allocated GPUs cannot be identified through a driver, "
+        "so their use is not measured"
+    )
     assert warnings() == []
     remove(pbs, DATA)
     pbs.write(ENV, f"CUDA_VISIBLE_DEVICES={UUIDS[0]}")

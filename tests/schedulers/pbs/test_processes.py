@@ -61,7 +61,9 @@ def test_a_node_with_no_job_file_session_goes_by_the_task_files(rootfs):
     page = read_once(rootfs)
     assert page.info(TRAIN)["source"] == "processes"
     assert page.job(TRAIN, "cpu_usage_seconds_total") is None
-    assert "no process found of 3 jobs" in jobmeter("doctor", f"--path.rootfs={rootfs}").stdout
+    assert (
+        "no process that belongs to 3 jobs" in jobmeter("doctor", f"--path.rootfs={rootfs}").stdout
+    )
 
 
 @pytest.mark.parametrize("name", recordings.PBS)

@@ -163,7 +163,7 @@ def test_the_prologs_mig_uuid(node, flags):
         ("Name=gpu File=/dev/nvidia[3-0]", "0", "'3-0' is not a range"),
         ("", "0", "neither File= nor AutoDetect for node1"),
         (f"NodeName=node2 {BY_MINOR}", "0", "neither File= nor AutoDetect for node1"),
-        ("Name=gpu File=/dev/nvidia9", "0", "nvidia9, not found"),
+        ("Name=gpu File=/dev/nvidia9", "0", "nvidia9, which cannot be found"),
     ],
 )
 def test_what_makes_no_sense_is_named_and_no_gpu_is_guessed(node, gres_conf, gpus, cause):

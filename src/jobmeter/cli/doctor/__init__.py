@@ -87,7 +87,7 @@ def _of_agent(flags: argparse.Namespace, service: Service) -> Iterator[Finding]:
     agent.read_once()
     yield from (f for f in node.findings(agent, watched) if not (is_limited and f.needs_root))
     if is_limited:
-        yield Finding("ok", f"the spool and the state directory are checked by `{_AS_ROOT}`")
+        yield Finding("ok", f"to check the spool and the state directory too, run `{_AS_ROOT}`")
     if flags.web_listen_address:
         yield from serving.findings(service, flags, agent.node.hostname, agent.scheduler_hides_jobs)
 
@@ -104,9 +104,11 @@ def _of_cluster_mode(flags: argparse.Namespace, service: Service) -> Iterator[Fi
         if not is_limited or finding.level == "ok":
             yield finding
         elif not finding.needs_root:
-            text = f"as uid {os.geteuid()}, not as the service: {finding.text}"
+            text = f"checked as uid {os.geteuid()}, not as the service: {finding.text}"
             yield replace(finding, level="warn", text=text)
     if is_limited:
-        yield Finding("ok", f"the database and the service's rights are checked by `{_AS_ROOT}`")
+        yield Finding(
+            "ok", f"to check the database and the service's permissions too, run `{_AS_ROOT}`"
+        )
     if flags.web_listen_address:
         yield from serving.findings(service, flags, None, examination.scheduler_hides_jobs)

@@ -25,7 +25,11 @@ def findings(agent: Agent, watched: Sequence[str]) -> Iterator[Finding]:
     if claimed or any(map(hierarchies.is_recognised, agent.hierarchies)):
         yield Finding("ok", f"cgroups at {node.cgroups}: {hierarchies.describe(agent.hierarchies)}")
     else:
-        yield Finding("fail", f"no cgroups at {node.cgroups}", "give their mount as --cgroup.root")
+        yield Finding(
+            "fail",
+            f"no cgroups at {node.cgroups}",
+            "set --cgroup.root to the directory where cgroups are mounted",
+        )
 
     yield from _pressure(node)
     told = list(_scheduler_findings(agent, Counter(claimed.values()), jobs))
@@ -39,7 +43,8 @@ def findings(agent: Agent, watched: Sequence[str]) -> Iterator[Finding]:
         yield Finding(
             "fail",
             f"no scheduler: found no configuration, spool or job cgroup under {node.rootfs}",
-            f"name the spool with {' or '.join(spools)}, or name cgroups with --cgroup.watch",
+            f"give the scheduler's spool directory with {' or '.join(spools)}, or choose the "
+            "cgroups to measure with --cgroup.watch",
         )
     yield from agent.collectors.findings()
     if state_directory := node_flags.state_directory(node):
@@ -61,7 +66,11 @@ def _pressure(node: Node) -> Iterator[Finding]:
         fix = "grubby --update-kernel=ALL --args=psi=1 && echo 'from the next boot on'"
         if not node.path("/usr/sbin/grubby").exists():
             fix = "add psi=1 to the kernel's command line, and reboot"
-        yield Finding("warn", "PSI is off, so stalls on memory and I/O are not measured", fix)
+        yield Finding(
+            "warn",
+            "pressure stall information (PSI) is off, so stalls on memory and I/O are not measured",
+            fix,
+        )
 
 
 def _scheduler_findings(
@@ -100,6 +109,6 @@ def _job_findings(node: Node, jobs: Sequence[MeteredJob]) -> Iterator[Finding]:
         if lacking := [job.view.jobid for job in with_cgroup if job.meter.get(reading) is None]:
             yield Finding(
                 "fail" if len(lacking) == measured else "warn",
-                f"no {what} for {some_jobs(lacking)}",
+                f"no {what} is measured for {some_jobs(lacking)}",
                 f"have the scheduler give its jobs a cgroup with the {controller} controller",
             )

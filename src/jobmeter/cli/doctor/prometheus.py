@@ -32,9 +32,9 @@ def findings(client: Client) -> Iterator[Finding]:
     except Unreachable as error:
         yield Finding("fail", f"Prometheus: {error}")
     except UserError as error:  # Thanos and Mimir lack some of its routes
-        yield Finding("warn", f"Prometheus: not all was checked: {error}")
+        yield Finding("warn", f"Prometheus: some checks could not be run: {error}")
     except (LookupError, TypeError, AttributeError, argparse.ArgumentTypeError):
-        yield Finding("fail", f"{client.url} does not answer as Prometheus does")
+        yield Finding("fail", f"{client.url} did not give a valid Prometheus API response")
 
 
 def _data(client: Client, path: str, **query: str) -> Any:  # noqa: ANN401
@@ -50,19 +50,21 @@ def _values(client: Client, label: str, query: str) -> list[str]:
 
 def _series(client: Client) -> Iterator[Finding]:
     if nodes := _values(client, "node", _AGENTS):
-        yield Finding("ok", f"Prometheus has the agents of {some_of('node', nodes)}")
+        yield Finding("ok", f"Prometheus has metrics from the agents of {some_of('node', nodes)}")
     else:
-        yield Finding("fail", "Prometheus has no agent's series", _MERGING)
+        yield Finding("fail", "Prometheus has no metrics from any agent", _MERGING)
     if not _values(client, "job", _CLUSTER_MODES):
-        yield Finding("warn", "Prometheus has no series of cluster mode", _MERGING)
+        yield Finding("warn", "Prometheus has no metrics from `jobmeter cluster`", _MERGING)
     missing = _values(client, "node", f"count by (node) (hpc_node_cpus) unless {_AGENTS}")
     if nodes and missing:
-        text = f"Prometheus lacks the agents of {some_of('node', missing)}"
+        text = f"Prometheus has no metrics from the agents of {some_of('node', missing)}"
         yield Finding("warn", text, "run `sudo jobmeter doctor` there")
     if doubled := _values(client, "node", f"{_AGENTS} > 1"):
         jobs = _values(client, "job", "count by (job) (jobmeter_node_info)")
         text = f"Prometheus scrapes {some_of('node', doubled)} twice, which doubles sums"
-        yield Finding("warn", text, f"keep each node in one of the scrape jobs {', '.join(jobs)}")
+        yield Finding(
+            "warn", text, f"list each node in only one of the scrape jobs {', '.join(jobs)}"
+        )
 
 
 def _targets(client: Client) -> Iterator[Finding]:

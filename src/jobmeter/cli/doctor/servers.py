@@ -52,10 +52,12 @@ def _ask(flags: argparse.Namespace, socket: Path, is_installed: bool) -> Iterato
             history.get(JOB_PATH, {"id": "0"})
             yield Finding("ok", f"the history at {history.url} answers this user")
         except UserError as error:
-            fix = "run `sudo jobmeter doctor` on the host of cluster mode"
+            fix = "run `sudo jobmeter doctor` on the host that runs `jobmeter cluster`"
             yield Finding("fail", f"the history: {error}", fix)
     elif is_installed and "prometheus" not in site.addresses:
-        text = "no history is named, so `jobmeter report` here knows only this node's jobs"
+        text = (
+            "no history server is configured, so `jobmeter report` here knows only this node's jobs"
+        )
         yield Finding("warn", text, _NAMING)
     if url := flags.prometheus or site.addresses.get("prometheus"):
         config = sources.config_of(flags, site, bool(flags.prometheus))

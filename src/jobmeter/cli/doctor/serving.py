@@ -46,7 +46,7 @@ def findings(
         yield Finding("fail", f"{title} answers with status {status}: {cause}", service.reading_log)
         return
     if failing := b", ".join(_FAILING.findall(page)).decode():
-        yield Finding("warn", f"{title} cannot collect: {failing}", service.reading_log)
+        yield Finding("warn", f"{title} has failing collectors: {failing}", service.reading_log)
     if status == 200:
         yield from _audience(service, flags, scheduler_hides_jobs)
         return
@@ -67,14 +67,18 @@ def _audience(
     if not hides:
         yield Finding("ok", f"{title} shows every job's user, account and name to {who}")
         if scheduler_hides_jobs:
-            yield Finding("warn", "the scheduler hides those from other users", service.editing)
+            yield Finding(
+                "warn",
+                "the scheduler hides jobs from other users, but jobmeter shows their owners",
+                service.editing,
+            )
     elif named:
         yield Finding("ok", f"{title} shows jobs to {who}, and their owners only to {named}")
     else:
         yield Finding(
             "warn",
-            f"{title} shows jobs to {who}, but their users, accounts and names to nobody, "
-            "Prometheus included",
+            f"{title} shows jobs to {who}, but hides their users, accounts and names from "
+            "everyone, including Prometheus",
             service.adding("--web.allow=ADDRESS_OF_PROMETHEUS"),
         )
 
@@ -105,7 +109,7 @@ def _get(address: Address, has_tls: bool) -> tuple[int, bytes]:
 def _certificate(service: Service, address: Address, node: str | None) -> Finding:
     """Trusts the certificate itself, since only its dates and names are in question."""
     subject = f"TLS: the certificate of {service.title}"
-    fix = "replace the files of cert_file and key_file; it needs no restart"
+    fix = "replace the files that cert_file and key_file name; no restart is needed"
     try:
         context = ssl.create_default_context(cadata=ssl.get_server_certificate(address))
         context.verify_flags = ssl.VERIFY_X509_PARTIAL_CHAIN
@@ -120,7 +124,9 @@ def _certificate(service: Service, address: Address, node: str | None) -> Findin
             return Finding("fail", f"{subject} has expired", fix)
         return Finding("warn", f"{subject}: {error.verify_message}", fix)
     except ssl.SSLError:  # TLS 1.2 ends the handshake of a caller that has no certificate
-        return Finding("ok", f"{subject} is shown only to callers that have one")
+        return Finding(
+            "ok", f"{subject} was not checked, because the server requires a client certificate"
+        )
     day = time.strftime("%Y-%m-%d", time.gmtime(ends))
     if ends - time.time() < _WARNING_DAYS * _DAY:
         return Finding("warn", f"{subject} expires on {day}", fix)

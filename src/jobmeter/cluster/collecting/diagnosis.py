@@ -68,7 +68,7 @@ def of_agents(
         text = f"the scheduler hides jobs, but anyone can read their owners on {agents}"
         yield Finding("fail", text, f"on each of them: {hiding}")
     answering = len(hosts) - sum(map(len, by_cause.values()))
-    text = f"agents: {answering} of {len(hosts)} give their records on port {client.port}"
+    text = f"agents: {answering} of {len(hosts)} serve their records on port {client.port}"
     yield Finding("ok" if answering else "warn", text)
     commonest = sorted(by_cause.items(), key=lambda item: -len(item[1]))
     for (cause, status), nodes in commonest[:_MOST_CAUSES]:

@@ -23,7 +23,7 @@ _SHORTEST = 1  # second between readings: finer ones would show what other jobs 
 _BUSY_FIELDS = (1, 2, 3, 6, 7)  # user, nice, system, irq and softirq
 _FIXES = {
     "rapl": CAPABILITY_FIX,
-    "acpi": "look for power monitoring in the firmware's settings, and load acpi_ipmi",
+    "acpi": "look for power monitoring in the firmware's settings, and load the module acpi_ipmi",
 }
 
 
@@ -89,13 +89,17 @@ class EnergyCollector(Collector):
                 self._services.calls.run(name, meter.read)
             except (OSError, ValueError) as error:
                 yield Finding(
-                    "warn", f"energy meter {name} gives nothing: {error}", _FIXES.get(name, "")
+                    "warn", f"energy meter {name} cannot be read: {error}", _FIXES.get(name, "")
                 )
             else:
                 yield Finding("ok", f"energy meter {name} covers {COVERS[meter.covers].words}")
         if places.rapl_zones(self._node) and "rapl" not in self._meters:
             is_apu = meters.has_apu(self._node)
-            why = "the GPUs' energy has the processors' in it" if is_apu else "it has no package"
+            why = (
+                "the GPUs' energy already includes the CPUs'"
+                if is_apu
+                else "it has no zone for a CPU package"
+            )
             yield Finding("ok", f"energy meter rapl is not used, since {why}")
 
     def _find_meters(self, now: float) -> None:

@@ -156,7 +156,7 @@ class GpuCollector(Collector):
         if assignment.unknown != assignment.reported_unknown and self._knows_all_gpus():
             assignment.reported_unknown = assignment.unknown
             if missing := ", ".join(map(str, assignment.unknown)):
-                cause = f"has {missing}, not found here"
+                cause = f"was allocated {missing}, which cannot be found on this node"
                 self._health.error("gpu", f"job {assignment.job.jobid}", cause)
         return assignment.gpus.keys() != before
 

@@ -35,7 +35,7 @@ def findings(
         fix = "load NVIDIA's or AMD's driver; GPUs of other makers are only counted"
         yield Finding("warn", f"GPUs: none in {node.proc / GPUS}", fix)
     elif sources.maker is not AMD and os.path.isdir(kfd):
-        yield Finding("ok", f"the GPUs in {kfd} are not read, since the node has NVIDIA's")
+        yield Finding("ok", f"the GPUs in {kfd} are not read, since the node also has NVIDIA GPUs")
     if session:
         yield _answers(session)
         for card in known.cards:
@@ -49,7 +49,7 @@ def findings(
                 "run nvidia-persistenced, if a Prolog or Epilog resets GPUs",
             )
     elif not settings.nvml:
-        yield Finding("ok", "NVML: not used, by --no-gpu.nvml")
+        yield Finding("ok", "NVML: turned off by --no-gpu.nvml")
     yield from _gpus(known, usage)
     for name in filter(None, settings.order or ()):
         if not known.find(name):
@@ -112,8 +112,8 @@ def _unnamed(assignments: list[Assignment], known: Inventory) -> Iterator[Findin
         if named < allocated:
             yield Finding(
                 "warn",
-                f"job {each.job.jobid}: no driver names {allocated - named} of its {allocated} "
-                "allocated GPUs, so their use is not measured",
+                f"job {each.job.jobid}: {allocated - named} of its {allocated} allocated GPUs "
+                "cannot be identified through a driver, so their use is not measured",
             )
 
 
@@ -125,17 +125,19 @@ def _jobs(
         if assignment.unknown:
             missing = ", ".join(map(str, assignment.unknown))
             yield Finding(
-                "warn", f"job {assignment.job.jobid} has {missing}, not found on this node"
+                "warn",
+                f"job {assignment.job.jobid} was allocated {missing}, which cannot be found "
+                "on this node",
             )
         elif assignment.is_unclaimed:
             unclaimed.setdefault(assignment.job.scheduler, []).append(assignment.job.jobid)
-    seen = "show only once used" if sees_processes else "cannot be known"
+    seen = "they appear only once they are used" if sees_processes else "they cannot be measured"
     for scheduler, jobids in unclaimed.items():
         side = sources.side_of(scheduler)
         yield Finding(
             "warn",
-            f"no source names the GPUs of {some_jobs(sorted(jobids))}, so they {seen}",
-            side.fix if side else "name a hook's files with --gpu.dcgm-mapping.read",
+            f"cannot determine the GPUs of {some_jobs(sorted(jobids))}, so {seen}",
+            side.fix if side else "point --gpu.dcgm-mapping.read at your DCGM hook's files",
         )
 
 
@@ -147,7 +149,7 @@ def _directory(directory: Path, verb: str, access: int) -> Finding:
         return Finding(
             "warn",
             f"DCGM mapping: cannot {verb} {directory}",
-            "give it to the agent's user; the packaged unit can write /run/jobmeter/dcgm",
+            "give the agent's user access to it; the packaged unit can write /run/jobmeter/dcgm",
         )
     if access == os.R_OK and mapping_reader.is_open_to_all(directory):
         return Finding(

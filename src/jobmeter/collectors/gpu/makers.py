@@ -45,4 +45,6 @@ NVIDIA = Maker(
     "check that nvidia-smi works for the agent's user, or give --no-gpu.nvml",
     _open_nvml,
 )
-AMD = Maker("amdgpu", "amdgpu", "allow the agent /dev/dri, as the packaged unit does", _open_amdgpu)
+AMD = Maker(
+    "amdgpu", "amdgpu", "give the agent access to /dev/dri, as the packaged unit does", _open_amdgpu
+)

@@ -69,7 +69,10 @@ FLAGS = (_NVML, _WRITE, _READ, _IDLE, _ORDER)
 def from_flags(flags: argparse.Namespace) -> GpuSettings:
     read, write = _READ.value(flags), _WRITE.value(flags)
     if read and write and read.resolve() == write.resolve():
-        raise UserError(f"--gpu.dcgm-mapping.read and .write both name {read}; give it to one")
+        raise UserError(
+            f"--gpu.dcgm-mapping.read and .write both name {read}; use only one of them for that "
+            "directory"
+        )
     for flag, path in (("read", read), ("write", write)):
         if path and os.path.lexists(path) and not os.path.isdir(path):
             raise UserError(f"--gpu.dcgm-mapping.{flag}: {path} is not a directory")

@@ -24,7 +24,7 @@ def findings(node: Node, counts: Mapping[str, int | None]) -> Iterator[Finding]:
     else:
         yield Finding(
             "warn",
-            f"process mode: no process found of {some_jobs(lacking)}",
-            "none, if they have started nothing on this node yet; in a container, run the agent "
-            "in the host's namespace of pids",
+            f"process mode: found no process that belongs to {some_jobs(lacking)}",
+            "none is needed if the jobs have not started anything on this node yet. If the agent "
+            "is in a container, run it in the host's PID namespace",
         )

@@ -9,7 +9,7 @@ from jobmeter.base.findings import CAPABILITY_FIX, Finding
 from jobmeter.model.node import Node
 from jobmeter.schedulers.gridengine import places
 
-_SPOOL_FIX = "give the execd_spool_dir that `qconf -sconf` shows as --gridengine.spool"
+_SPOOL_FIX = "set --gridengine.spool to the execd_spool_dir that `qconf -sconf` shows"
 
 
 def findings(node: Node, spool: Path | None, cgroups: int) -> Iterator[Finding]:
@@ -32,7 +32,8 @@ def findings(node: Node, spool: Path | None, cgroups: int) -> Iterator[Finding]:
         yield Finding(
             level,
             f"Grid Engine: {active}: {error.strerror}",
-            f"start sge_execd; if it calls this node otherwise, set --hostname; or {_SPOOL_FIX}",
+            "start sge_execd; if it knows this node by another name, set --hostname; or "
+            f"{_SPOOL_FIX}",
             if_in_use=isinstance(error, FileNotFoundError),
         )
         return

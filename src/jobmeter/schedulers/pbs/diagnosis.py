@@ -23,7 +23,7 @@ def findings(
         denied = isinstance(error, PermissionError)
         yield Finding(
             "warn" if cgroups and not denied else "fail",
-            f"PBS: {jobs}: {error.strerror}, so jobs have no user, queue or run",
+            f"PBS: {jobs}: {error.strerror}, so jobs have no user, queue or run number",
             CAPABILITY_FIX if denied else "give the MoM's PBS_HOME as --job.pbs_home",
             if_in_use=isinstance(error, FileNotFoundError),
         )
@@ -44,8 +44,8 @@ def findings(
         yield Finding(
             "warn",
             f"PBS: the cgroup hook is on, but made no cgroup for {some_jobs(without)}",
-            "unless they began before it was on, see to exclude_hosts, exclude_vntypes and "
-            "run_only_on_hosts in its configuration",
+            "unless the jobs started before the hook was enabled, check exclude_hosts, "
+            "exclude_vntypes and run_only_on_hosts in the hook's configuration",
         )
     else:
         yield Finding(

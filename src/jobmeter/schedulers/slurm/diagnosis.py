@@ -30,18 +30,22 @@ def findings(
     yield Finding("ok", f"Slurm: {cgroups} job cgroups")
     yield from map(_spool, spools)
     if (named := os.environ.get("SLURM_CONF")) and not os.path.isfile(node.path(named)):
-        yield Finding("warn", f"Slurm: SLURM_CONF is {named}, which is no file", "correct it")
+        yield Finding("warn", f"Slurm: SLURM_CONF is {named}, which is not a file", "correct it")
     if config.file:
         yield Finding("ok", f"Slurm: settings from {config.file}")
         yield from _plugins(node, config, cgroups)
     else:
-        fix = "set SLURM_CONF to its path, or wire the hook, which tells it from the next job on"
+        fix = (
+            "set SLURM_CONF to its path, or call the hook from the Prolog, which passes on the "
+            "path when the next job starts"
+        )
         yield Finding("warn", "Slurm: no slurm.conf found", fix)
     yield from _hook(node, config, jobs)
     if os.geteuid() and any(job.facts.name is None for job in jobs):
         yield Finding(
             "warn",
-            "Slurm: names and array ids are only in the tasks' environments, which cannot be read",
+            "Slurm: some job names and array ids are missing, because the agent cannot read the "
+            "environments of the jobs' tasks",
             "to grant the service cap_sys_ptrace, which can read any process's memory:\n"
             "install -D -m 644 -t /etc/systemd/system/jobmeter.service.d "
             "/usr/share/jobmeter/job-names.conf && systemctl daemon-reload && "
@@ -83,7 +87,7 @@ def _plugins(node: Node, config: Config, cgroups: int) -> Iterator[Finding]:
     if not (confines and config.enables("ConstrainCores") and config.enables("ConstrainRAMSpace")):
         yield Finding(
             "warn",
-            "Slurm: jobs are not confined, so their cgroups tell no CPU count or memory limit",
+            "Slurm: jobs are not confined, so their cgroups have no CPU count or memory limit",
             "set TaskPlugin=task/cgroup in slurm.conf, and ConstrainCores=yes and "
             "ConstrainRAMSpace=yes in cgroup.conf",
         )
@@ -118,15 +122,15 @@ def _prolog_flags(config: Config, jobs: Sequence[JobView]) -> Iterator[Finding]:
     if config.file and not config.runs_prolog_at_allocation and _may_span_nodes(config, jobs):
         yield Finding(
             "warn",
-            "Slurm: without PrologFlags=Alloc, a job shows on a sister node only from its first "
-            "step there, and the hook cannot always tell its CPUs and GPUs",
+            "Slurm: without PrologFlags=Alloc, a job appears on its other nodes only when its "
+            "first step starts there, and the hook cannot always report its CPUs and GPUs",
             "set PrologFlags=Alloc, or Contain, in slurm.conf",
         )
     if config.runs_hooks_in_job:
         yield Finding(
             "warn",
-            "Slurm: with PrologFlags=RunInJob the hook is told no exit code, and before 25.11 no "
-            "GPUs of a sister node",
+            "Slurm: with PrologFlags=RunInJob the hook does not get the exit code, and before "
+            "Slurm 25.11 it gets the GPUs only on a job's first node",
             "set PrologFlags=Contain in its place, unless the Prolog must run in the job",
         )
 
@@ -146,7 +150,10 @@ def _was_opened(node: Node, file: Path) -> bool:
 def _hook(node: Node, config: Config, jobs: Sequence[JobView]) -> Iterator[Finding]:
     for setting in ("Prolog", "Epilog"):
         if config.get(setting) == hook.PROGRAM:
-            text = f"Slurm: {setting}= names the hook itself; without that file the node is drained"
+            text = (
+                f"Slurm: {setting}= points at the hook itself, so removing the package would "
+                "drain the node"
+            )
             yield Finding("warn", text, _HOOK_FIX)
     directory = node.path(hook.DIRECTORY)
     entries = []
@@ -166,22 +173,25 @@ def _hook(node: Node, config: Config, jobs: Sequence[JobView]) -> Iterator[Findi
     is_guess = _is_unreadable(node, prolog) or _is_unreadable(node, epilog)
     if _calls_hook(node, prolog) or any(_was_opened(node, directory / each) for each in entries):
         files = f", with {len(entries)} files in {directory}" if entries else ""
-        yield Finding("ok", f"Slurm: the hook is wired{files}")
+        yield Finding("ok", f"Slurm: the hook is set up{files}")
         if not (any(entry.endswith(".closed") for entry in entries) or _calls_hook(node, epilog)):
-            text = "Slurm: no Epilog is known to call the hook; without one, ended jobs stay live"
+            text = (
+                "Slurm: no Epilog is known to call the hook; without that, finished jobs are "
+                "still shown as running"
+            )
             yield Finding("warn", text, _hook_fix(config, "Epilog"), is_of_rights=is_guess)
         yield from _prolog_flags(config, jobs)
         return
     where = " in the Prolog" if entries or _calls_hook(node, epilog) else ""
-    lack = "so jobs have no account, partition, run, times or GPUs"
+    lack = "so jobs have no account, partition, run number, times or GPUs"
     fix = _hook_fix(config, "Prolog", *(() if where else ("Epilog",)))
     yield Finding(
-        "warn", f"Slurm: the hook is not wired{where}, {lack}", fix, is_of_rights=is_guess
+        "warn", f"Slurm: the hook is not set up{where}, {lack}", fix, is_of_rights=is_guess
     )
     if config.file and not config.lists("PrologFlags", "Contain", "X11", "RunInJob"):
         yield Finding(
             "warn",
-            "Slurm: with neither the hook nor PrologFlags=Contain, an allocation shows only while "
-            "it runs a step",
-            "set PrologFlags=Contain in slurm.conf, or wire the hook",
+            "Slurm: with neither the hook nor PrologFlags=Contain, an allocation is visible only "
+            "while it runs a step",
+            "set PrologFlags=Contain in slurm.conf, or set up the hook",
         )

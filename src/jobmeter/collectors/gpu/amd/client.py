@@ -44,7 +44,7 @@ class AmdClient:
             try:
                 counts[gpu.card.uuid] = self._energy(gpu)
             except (OSError, ValueError) as error:
-                gaps[gpu.card.uuid] = f"has no energy figure, since {error}"
+                gaps[gpu.card.uuid] = f"reports no energy, since {error}"
         uses: dict[Place, Use] = {}
         for gpu in chosen:
             uuid, whole = gpu.card.uuid, _energy_use(gpu, counts)
@@ -55,7 +55,7 @@ class AmdClient:
                 continue
             percent = _number(gpu.directory / "gpu_busy_percent")
             if percent is None or percent > 100:
-                gaps[uuid] = "does not tell its utilisation"
+                gaps[uuid] = "does not report its utilisation"
             uses[uuid, None] = replace(
                 whole,
                 utilization=percent / 100 if percent is not None and percent <= 100 else None,

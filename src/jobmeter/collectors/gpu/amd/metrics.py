@@ -23,9 +23,9 @@ def energy_of(table: bytes) -> int:
         offset = _tagged_offset(table) if revision == _TAGGED else ENERGY_OFFSETS[revision]
         units: int = _UNSUPPORTED if offset is None else struct.unpack_from("<Q", table, offset)[0]
     except struct.error:
-        raise ValueError("its gpu_metrics is cut short") from None
+        raise ValueError("its gpu_metrics file is truncated") from None
     if units == _UNSUPPORTED:
-        raise ValueError("it counts no energy")
+        raise ValueError("it has no energy counter")
     return units
 
 
@@ -38,5 +38,5 @@ def _tagged_offset(table: bytes) -> int | None:
             found = at + 8
         at += 8 + values * (1 << kind // 2)  # an unsigned and a signed kind for each width
     if not 0 <= len(table) - at < 8:
-        raise ValueError("its gpu_metrics has entries that do not fill it")
+        raise ValueError("the entries of its gpu_metrics file do not add up to the file's size")
     return found

@@ -17,13 +17,14 @@ def findings(runner: Runner, config: Mapping[str, str]) -> Iterator[Finding]:
     except (NotOffered, NotInstalled):
         keeps = config.get("MinJobAge", "MinJobAge")
         yield Finding(
-            "ok", f"no accounting: finished jobs come from squeue, which keeps them {keeps}"
+            "ok", f"no accounting: finished jobs come from squeue, which keeps them for {keeps}"
         )
     if (skew := _clock_skew(runner)) >= _MOST_CLOCK_SKEW_SECONDS:
         text = (
-            f"the controller's clock is {skew:.0f}s from ours, and the oldest wait is off by that"
+            f"the controller's clock differs from this host's by {skew:.0f}s, so the wait time of "
+            "the oldest pending job is off by as much"
         )
-        yield Finding("warn", text, "keep both hosts on NTP")
+        yield Finding("warn", text, "synchronise both clocks with NTP")
 
 
 def _clock_skew(runner: Runner) -> float:
