@@ -238,7 +238,7 @@ def test_a_step_has_a_row_and_a_report():
     step = json.loads(as_json(narrowed(reported, "7.1"), DEFAULTS))
     assert (step["step"], step["next_request"]["directives"]) == ("1", [])
     assert (step["runs"][0]["elapsed_seconds"], step["runs"][0]["cpu_seconds"]) == (600, 2400)
-    with pytest.raises(UserError, match=r"no step 7\.2 was measured, only batch and 1"):
+    with pytest.raises(UserError, match=r"no step 7\.2 was measured; measured steps: batch and 1"):
         narrowed(reported, "7.2")
 
 
@@ -265,9 +265,9 @@ def test_a_slurm_node_claims_no_more_than_it_knows(figures, state, is_cut):
     ("need", "seconds", "words"),
     [
         (GIB, HOUR, "at most 1.0 GiB. Adding 20% gives 1.2 GiB, which is rounded up to 1280 MiB."),
-        (70 * MIB, HOUR, "gives 84.0 MiB, and the least that is advised is 128 MiB."),
+        (70 * MIB, HOUR, "gives 84.0 MiB, but jobmeter never advises less than 128 MiB."),
         (GIB, 4000, "took 1h 6m 40s. Adding 20% gives 1h 20m."),
-        (GIB, 100, "took 1m 40s. Adding 20% gives 2m, and the least that is advised is 5m."),
+        (GIB, 100, "took 1m 40s. Adding 20% gives 2m, but jobmeter never advises less than 5m."),
     ],
 )
 def test_a_reason_shows_its_arithmetic(need, seconds, words):

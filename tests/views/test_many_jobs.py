@@ -232,7 +232,7 @@ def test_a_name_leaves_out_a_cured_kill_another_size_and_other_users(run):
     report = run("report", "--name=solve", "--json", user=ALICE).json
     assert (report["jobs"], report["next_request"]["memory_bytes_per_node"]) == (4, 6 * GIB)
     reasons = " ".join(report["next_request"]["reasons"])
-    assert "cured what stopped 30" in reasons
+    assert "fixed what stopped 30" in reasons
     assert "1 run of another size" in reasons
 
 

@@ -66,7 +66,7 @@ def test_a_spike_between_scrapes_has_its_size_and_time(report, day):
         (101, "Killed by a memory spike to 16.0 GiB at 02:20:35"),
         (101, "Memory: the need is unknown"),
         (102, "One core busy of 32"),
-        (103, "GPU 1 on node03 showed no work at any reading in 2h"),
+        (103, "GPU 1 on node03 showed no activity in any sample during 2h"),
         (104, "Stalled on memory for 40% of its time"),
         (105, "Stalled on IO for 60% of its time"),
         (106, "Usage reached 64.0 GiB on node06, but the job itself held at most 3.0 GiB"),

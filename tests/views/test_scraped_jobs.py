@@ -184,7 +184,7 @@ def test_what_a_counter_keeps_in_a_fall_is_not_counted_twice(site):
     site.scrape("n1", site.page(**{CPU: restarting(4, 5407, keeps=5000)}))
     report = site.report()
     assert 4 * (END - 30) <= report["runs"][0]["cpu_seconds"] <= 4 * END
-    assert "the least that the job can have used" in report["notes"][0]
+    assert "The total is a lower bound" in report["notes"][0]
     assert_nothing_is_lowered(report)
 
 
@@ -209,7 +209,7 @@ def test_series_that_stop_early_lower_nothing(site, nodes):
 @pytest.mark.parametrize(
     ("count", "is_down", "words"),
     [
-        (3, False, "The figures are of 2 of its 3 nodes"),
+        (3, False, "The figures cover only 2 of its 3 nodes"),
         (3, True, "There is no record from n3"),
         (None, True, "Prometheus could not scrape n3 during the run"),
     ],

@@ -56,7 +56,7 @@ def test_an_agent_gives_the_fullest_that_it_knows(node, command, has_state):
     assert live["runs"][0]["state"] == "running"
     assert live["runs"][0]["elapsed_seconds"] == pytest.approx(3030, abs=30)
     assert any(note.startswith("Plots cover the last") for note in live["notes"]) != has_state
-    assert "The figures are of 1 of its 4 nodes" in live["notes"][0]
+    assert "The figures cover only 1 of its 4 nodes" in live["notes"][0]
     if has_state:
         assert (ended["runs"][0]["state"], ended["runs"][0]["cpu_seconds"]) == ("ended", 3000)
         assert ended["next_request"]["directives"] == []

@@ -92,7 +92,7 @@ def test_inside_a_job_it_advises_in_the_schedulers_syntax(variables, jobid, cpus
     assert (told["jobid"], told["runs"][0]["cpus"]) == (jobid, cpus)
     assert line in told["next_request"]["directives"]
     assert "runs nothing but this command" in told["next_request"]["condition"]
-    assert any("saw one node" in note for note in told["notes"])
+    assert any("measured only this command" in note for note in told["notes"])
 
 
 def test_the_advised_memory_has_room_for_the_wrapper():

@@ -13,8 +13,8 @@ from jobmeter.schedulers.submit_side import format_time_limit
 MIB = 2**20
 WHOLE_NODES = "It asks for whole nodes, so a smaller request would free nothing."
 NOT_ITS_REQUEST = "The script is not what the job ran with, so this is left as it is."
-NAME_THE_SCRIPT = "--script=FILE works it out from the job's script."
-ALREADY_ENOUGH = "The script already asks for as much."
+NAME_THE_SCRIPT = "With --script=FILE, jobmeter works it out from the job's script."
+ALREADY_ENOUGH = "The script already asks for at least that much."
 _CUT_SHORT = 8192  # characters, at which the history cuts a value
 
 
@@ -112,7 +112,8 @@ class ScriptEditor(RequestEditor):
         cause = (
             "It was submitted with other options, or this is another script, so nothing is lowered"
             if is_layout
-            else "An option at submission, a later change or the site's rules won, and may again"
+            else "An option at submission, a later change or the site's rules overrode the script, "
+            "and may do so again"
         )
         self._warnings.append(f"The script asks for {asked}, but the job had {had}. {cause}.")
 
@@ -148,8 +149,8 @@ def tied(line: int, what: str) -> None:
 def within(most: int | None, amounts: Iterable[int]) -> None:
     if most and (highest := max(amounts)) > most:
         raise Declined(
-            f"In the request's own terms that is {in_units(highest)} on a node,"
-            " which is more than the scheduler grants."
+            f"In the form that the request uses, that comes to {in_units(highest)} on a node, "
+            "which is more than the scheduler grants."
         )
 
 

@@ -67,7 +67,7 @@ def reported(
     if was_told_to_stop and -1 <= end - (limit_time(enclosure, child) or 0) <= _SECONDS_TO_STOP:
         usage.labels["outcome"], usage.figures["running"] = "timeout", 0
     command.conditions.append("the job runs nothing but this command")
-    command.notes.append(f"jobmeter saw one node, {usage.node}, and there this command alone.")
+    command.notes.append(f"jobmeter measured only this command, and only on {usage.node}.")
     others, earlier = (
         measurement.others_cpu_seconds(),
         child.start_time - (enclosure.facts.start_time or end),

@@ -74,7 +74,7 @@ def test_a_directive_counts_anywhere_in_the_file_and_the_last_wins():
         ("-pe smp 8 -l h_rss=4G", "mpirun a", {"cpus": 2}, "Line 3"),
         ("-pe smp 8 -l h_rss=4G", "for n in $(seq $NSLOTS); do a & done", {"cpus": 2}, "Line 3"),
         ("-pe smp 8 -l h_rss=4G -binding linear:8", "a", {"cpus": 2}, "binds it"),
-        ("-pe smp 8 -l h_rss=4G,scratch=9G", "a", {"cpus": 2}, "scratch may count for each slot"),
+        ("-pe smp 8 -l h_rss=4G,scratch=9G", "a", {"cpus": 2}, "scratch may apply per slot"),
         ("-pe smp 8 -l h_rss=4G,exclusive", "a", {"cpus": 2, "memory": GIB}, "whole nodes"),
         ("-pe smp 4 -l h_rss=8G", "a", {"cpus": 2, "memory": GIB}, "not what the job ran with"),
     ],

@@ -102,7 +102,7 @@ def test_all_else_of_a_request_is_kept(before, shares, wishes, after):
 @pytest.mark.parametrize(
     ("directives", "body", "wishes", "why"),
     [
-        ("-l select=2:ncpus=8:mpiprocs=8", "a", {"cpus": 2}, "only fewer ranks"),
+        ("-l select=2:ncpus=8:mpiprocs=8", "a", {"cpus": 2}, "only with fewer ranks"),
         ("-l select=2:ncpus=8", "mpirun -np 16 a", {"cpus": 2}, "Line 3"),
         ("-l select=2:ncpus=8", "mpiexec -n $NCPUS a", {"cpus": 2}, "Line 3"),
         ("-l select=2:ncpus=8,place=scatter:excl", "a", {"cpus": 2, "memory": GIB}, "whole nodes"),

@@ -115,7 +115,7 @@ def test_the_last_gpu_goes_only_where_no_partition_can_insist_on_it():
 @pytest.mark.parametrize(
     ("directives", "body", "wishes", "why"),
     [
-        ("-n8", "srun a", {"cpus": 2}, "only fewer tasks"),
+        ("-n8", "srun a", {"cpus": 2}, "only with fewer tasks"),
         ("--exclusive", "a", {"cpus": 2, "memory": GIB}, "whole nodes"),
         ("-N1 --ntasks-per-socket=2 -c2", "a", {"cpus": 2}, "--ntasks-per-socket=2"),
         ("-c8", "srun -c 8 a", {"cpus": 2}, "Line 3 of the script gives a step 8"),

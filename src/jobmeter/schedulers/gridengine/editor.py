@@ -119,7 +119,7 @@ class GridEngineEditor(ScriptEditor):
         each = max(1, ceiling(wish, times))
         remark = f"That is {each} for each of its {times} slots." if times > 1 else ""
         if not wish:
-            remark = "Its queue may refuse a job with no GPU, so remove the last by hand."
+            remark = "Its queue may refuse a job with no GPU, so remove the last GPU by hand."
         if each >= int(text):
             raise Declined(remark)
         self._put(name, str(each))
@@ -129,11 +129,13 @@ class GridEngineEditor(ScriptEditor):
         self._may_lower()
         own, share = self._own, self.shares[0]
         by_hand = (
-            f"If its slots are threads and not ranks, ask for {max(wanted)} by hand, and mind that"
-            " memory is asked for each slot."
+            f"If its slots are threads and not ranks, ask for {max(wanted)} by hand, and note "
+            "that memory is requested per slot."
         )
         if len(self.shares) > 1:
-            raise Declined("Its slots are ranks, so only fewer ranks would ask for less.")
+            raise Declined(
+                "Its slots are ranks, so it can request fewer slots only with fewer ranks."
+            )
         if not self.source:
             raise Declined(f"{by_hand} {NAME_THE_SCRIPT}")
         if not (own.slots and share.cpus and _FOR_THREADS.match(own.environment)):
@@ -151,19 +153,19 @@ class GridEngineEditor(ScriptEditor):
         by_slot = [name for name in _SIZES if self._amount(name) and self._counts_by_slot(name)]
         for name in by_slot:
             self._put_size(name, part_of(self._amount(name) * had, wish))
-        kept = "Its memory is counted by the slot, so that changes too."
+        kept = "Its memory is requested per slot, so that changes too."
         return Grant([wish], kept if by_slot else "")
 
     def _need_all_known(self, by_hand: str) -> None:
         """Any amount may be for each slot, and so may a default that the job does not show."""
         if self._memory_differs or self._is_by_slot is None:
-            raise Declined(f"Its memory may come with its slots, {by_hand}.")
+            raise Declined(f"Its memory may depend on its number of slots, {by_hand}.")
         share = self.shares[0]
         for name, (typed, value) in self._resources.items():
             is_once = name.lower() in GPU_RESOURCES and value.text == str(share.gpus)
             is_known = is_once or name in (*_SIZES, *TIMES, "h_stack", "s_stack", "h_core")
             if not is_known and re.match("[0-9.]", value.text):
-                raise Declined(f"Its {typed} may count for each slot, {by_hand}.")
+                raise Declined(f"Its {typed} may apply per slot, {by_hand}.")
 
     def _counts_by_slot(self, name: str) -> bool:
         return bool(self._is_by_slot) or name != self._request_name()
@@ -176,8 +178,8 @@ class GridEngineEditor(ScriptEditor):
         if self._is_by_slot is None or not all(self._slots) or self._own.others.keys() & _SCOPED:
             hint = "" if self.source or name else NAME_THE_SCRIPT
             by_hand = (
-                f"Ask by hand for {in_units(wish)} on each host, in the resource that your site"
-                " uses. Most count for each slot."
+                f"Ask by hand for {in_units(wish)} on each host, in the resource that your site "
+                "uses. Most such resources apply per slot."
             )
             raise Declined(sentences(by_hand, hint))
         times = [(share.cpus or 1) if self._is_by_slot else 1 for share in self.shares]
@@ -189,8 +191,8 @@ class GridEngineEditor(ScriptEditor):
         self._may_lower()
         if name not in RESIDENT:
             raise Declined(
-                f"Its {name} is about address space, of which a program may reserve far more than"
-                " it uses. Lower it by hand, and try it."
+                f"Its {name} limits address space, and a program may reserve far more of that "
+                "than it uses. Lower it by hand, and try it."
             )
         why, resident = "", [other for other in RESIDENT if self._amount(other)]
         if self._is_by_slot and resident != ["mem_free"]:  # which nothing enforces
@@ -222,7 +224,7 @@ class GridEngineEditor(ScriptEditor):
         for other in others:
             self._put_size(other, part_of(self._planned(other) * each, before))
         self._put_size(name, each)
-        along = f"Its {' and '.join(others)} must grow in step." if others else ""
+        along = f"Its {' and '.join(others)} must grow in proportion." if others else ""
         remark = sentences(division(top, parts, "slot", _size(each)), along)
         return Grant([each * count for count in units], remark)
 

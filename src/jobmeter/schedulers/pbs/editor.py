@@ -38,7 +38,7 @@ from jobmeter.schedulers.submit_side import format_time_limit
 _OF_A_CHUNK = ("ncpus", "mem", "vmem", "ngpus", "mpiprocs", "ompthreads")
 _OF_THE_JOB = {"walltime", "min_walltime", "max_walltime", "soft_walltime", "cput", "place"}
 _ARRANGEMENTS = ("free", "pack", "scatter", "vscatter")
-_LOOSE = "Its nodes had several chunks, which the next run may group otherwise."
+_LOOSE = "Its nodes had several chunks, which the next run may group differently."
 
 _Plan = list[tuple[Chunk, int]]
 
@@ -153,7 +153,8 @@ class PbsEditor(ResourceListEditor):
         tied(line, "names or counts CPUs")
         if 1 < self._total("ncpus") <= ranks:
             raise Declined(
-                f"Each of its {ranks} ranks needs a CPU, so only fewer ranks would ask for less."
+                f"Each of its {ranks} ranks needs a CPU, so it can request fewer CPUs only with "
+                "fewer ranks."
             )
         cpus = sum_if_known(share.cpus for share in self.shares) or 0
         unasked = max(1, cpus // max(1, self._total("ncpus")))  # where ncpus counts whole cores
@@ -227,11 +228,16 @@ class PbsEditor(ResourceListEditor):
         top, bottom = max(zip(wanted, had, strict=True), key=lambda pair: pair[0] / pair[1])
         plan = [(chunk, part_of(chunk.had("mem") * top, bottom)) for chunk in self._chunks]
         if not is_cut:
-            remark = f"Each chunk grows as {in_units(bottom)} does to {in_units(top)}."
+            remark = (
+                f"Each chunk grows in the same proportion as from {in_units(bottom)} to "
+                f"{in_units(top)}."
+            )
             return plan, [ceiling(memory * top, bottom) for memory in had], remark
         if any(chunk.had("mem") <= wish for chunk in self._chunks):
             each = spelled(max(memory for _, memory in plan))
-            raise Declined(f"{_LOOSE} If all need alike, mem={each} is enough for each.")
+            raise Declined(
+                f"{_LOOSE} If all chunks need the same amount, mem={each} is enough for each."
+            )
         remark = f"{_LOOSE} So each chunk gets what a whole node needs."
         return [(chunk, wish) for chunk in self._chunks], [wish] * len(had), remark
 
@@ -269,7 +275,7 @@ class PbsEditor(ResourceListEditor):
             raise Declined(WHOLE_NODES)
         if "nodes" in self.resources:
             raise Declined(
-                "With -l nodes, a smaller request is fewer ranks. That is yours to decide."
+                "With -l nodes, a smaller request means fewer ranks. That is yours to decide."
             )
         if not self._chunks:
             raise Declined(f"{by_hand} {NAME_THE_SCRIPT}")
@@ -283,7 +289,7 @@ class PbsEditor(ResourceListEditor):
         amounts = _amounts(self._placed or [], plan)
         if all(count == chunk.had(name) for chunk, count in plan) or exceeds(wanted, amounts):
             raise Declined(
-                sentences(remark, "That is no less than it has.") if all(wanted) else remark
+                sentences(remark, "That would not lower the request.") if all(wanted) else remark
             )
         for chunk, count in plan:
             if count != chunk.had(name):
@@ -355,8 +361,8 @@ def _amounts(placed: Sequence[Placed], plan: _Plan) -> list[int]:
 def _check_vmem(memory: int, had: int, vmem: int) -> None:
     if memory < vmem and had in (0, vmem):
         raise Declined(
-            "A node without swap refuses a mem below vmem, and vmem may limit address space, of"
-            " which the need is unknown. Lower both by hand."
+            "A node without swap refuses a mem below vmem, and vmem may limit address space. How "
+            "much address space the job needs is not known. Lower both by hand."
         )
 
 

@@ -108,8 +108,8 @@ class ResourceListEditor(ScriptEditor):
                 has_begun |= line.is_command and not line.text.startswith(":")
             elif has_begun:
                 self._warnings.append(
-                    f"qsub ignores line {line.number} of the script: a directive must stand before"
-                    " the first command."
+                    f"qsub ignores line {line.number} of the script: a directive must come before "
+                    "the first command."
                 )
                 return
             else:

@@ -73,11 +73,14 @@ class SlurmEditor(SlurmMemoryEditor):
             if not found or (may_be_by_gpu and not is_by_task) or not self._cpu_form:
                 raise Declined(f"{by_hand} {NAME_THE_SCRIPT}")
         if len(found) != 1 or len(options.gpu_entries(found[0])) != 1 or layout.by_hardware:
-            raise Declined(f"It asks for GPUs in several ways, or by the hardware. {by_hand}")
+            raise Declined(
+                "It asks for GPUs in several ways, or its request depends on the node's hardware. "
+                f"{by_hand}"
+            )
         if layout.pins() is None or (found[0].name == "gpus" and layout.nodes > 1):
-            raise Declined(f"The next run may spread its GPUs otherwise. {by_hand}")
+            raise Declined(f"The next run may spread its GPUs differently. {by_hand}")
         if not self._cpu_form:
-            raise Declined(f"Its CPUs may come with its GPUs. {by_hand}")
+            raise Declined(f"Its number of CPUs may depend on its number of GPUs. {by_hand}")
         return found[0], (layout.tasks_per_node or 1) if found[0].name == "gpus-per-task" else 1
 
     def _put_gpus(self, option: Option, entry: str, each: int) -> None:
@@ -90,7 +93,7 @@ class SlurmEditor(SlurmMemoryEditor):
             return ""
         gpus, self._cpus_changed = self._gpu_counts[0], True
         self._put_cpus(CpuForm(form.name, ceiling(form.each * form.units, gpus), gpus))
-        return "Its CPUs are counted by the GPU, so that line changes too."
+        return "Its CPUs are requested per GPU, so that line changes too."
 
     def _cpus(self, wanted: Sequence[int]) -> Grant:
         self._need_own_script()
@@ -116,8 +119,8 @@ class SlurmEditor(SlurmMemoryEditor):
         if needed < tasks:
             if form.each * form.units <= tasks:
                 raise Declined(
-                    f"Each of a node's {tasks} tasks needs a CPU, so only fewer tasks would ask"
-                    " for less."
+                    f"Each of a node's {tasks} tasks needs a CPU, so it can request fewer CPUs "
+                    "only with fewer tasks."
                 )
             needed = tasks
             steps.append(f"Each of a node's {tasks} tasks keeps a CPU.")
@@ -140,9 +143,10 @@ class SlurmEditor(SlurmMemoryEditor):
                     "Both --mincpus and --cpus-per-task set its CPUs. Lower them by hand."
                 )
         elif least > each:
-            each, steps = least, [f"Line {line} of the script gives a step {least} for a task."]
+            each = least
+            steps = [f"Line {line} of the script gives a step {counted(least, 'CPU')} per task."]
         if each >= form.each:
-            raise Declined(sentences(*steps, "That is no less than it has."))
+            raise Declined(sentences(*steps, "That would not lower the request."))
         is_unseen = not self.source and "cpus-per-task" not in self._asked
         if is_unseen and each * form.units > (self.shares[0].cores or each * form.units):
             raise Declined(
@@ -163,7 +167,9 @@ class SlurmEditor(SlurmMemoryEditor):
         if layout.tasks and (not layout.tasks_per_node or layout.pins() is None):
             raise Declined(f"{UNEVEN} {by_hand}")
         if not self._cpu_form and self.source:
-            raise Declined("Its CPUs were not set by its request, so a smaller one may free none.")
+            raise Declined(
+                "Its CPUs were not set by its request, so a smaller request may not free any."
+            )
         if not self._cpu_form:
             raise Declined(f"{by_hand} {NAME_THE_SCRIPT}")
         return self._cpu_form

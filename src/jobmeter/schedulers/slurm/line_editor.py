@@ -50,8 +50,8 @@ class SbatchLineEditor(ScriptEditor):
         self._components = found.components
         if found.ignored:
             self._warnings.append(
-                f"sbatch ignores line {found.ignored[0]} of the script: a directive must begin its"
-                " line, and stand before the first command."
+                f"sbatch ignores line {found.ignored[0]} of the script: a directive must begin "
+                "its line, and come before the first command."
             )
         if found.lsf_line:
             self.is_another_job = True
@@ -105,7 +105,7 @@ class SbatchLineEditor(ScriptEditor):
         }
         for name, count in pins.items():
             self._put(name, str(count))
-        return "Its tasks are held to the nodes that they had." if pins else ""
+        return "The new lines keep its tasks spread over the nodes as they were." if pins else ""
 
     def _put(self, name: str, value: str, index: int | None = None) -> None:
         index = self._index if index is None else index

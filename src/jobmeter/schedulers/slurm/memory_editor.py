@@ -23,7 +23,9 @@ from jobmeter.schedulers.slurm.line_editor import SbatchLineEditor
 from jobmeter.schedulers.slurm.options import MEMORY_FORMS
 from jobmeter.schedulers.submit_side import format_memory
 
-UNEVEN = "Its tasks are not known to be spread evenly, and the next run may spread them otherwise."
+UNEVEN = (
+    "Its tasks are not known to be spread evenly, and the next run may spread them differently."
+)
 
 
 class SlurmMemoryEditor(SbatchLineEditor):
@@ -118,7 +120,7 @@ class SlurmMemoryEditor(SbatchLineEditor):
 
     def _no_less(self, arithmetic: str, wish: int) -> str:
         if self._layout.pins() is not None:
-            return sentences(arithmetic, "That is no less than it has.")
+            return sentences(arithmetic, "That would not lower the request.")
         return sentences(
             UNEVEN,
             f"With --nodes and --ntasks-per-node fixed, {in_units(wish)} on each node is enough.",
@@ -156,7 +158,7 @@ class SlurmMemoryEditor(SbatchLineEditor):
     def _need_memory_kept(self) -> None:
         if self._memory_form in ("", "mem-per-cpu") and not all(self._had_memory()):
             if not self.source:
-                raise Declined(f"Its memory may be counted by the CPU. {NAME_THE_SCRIPT}")
+                raise Declined(f"Its memory may be requested per CPU. {NAME_THE_SCRIPT}")
         elif not self._memory_form:
             self._need_own_memory_line()
 
@@ -173,9 +175,12 @@ class SlurmMemoryEditor(SbatchLineEditor):
             name, parts = "mem", 1
         self._put_memory(name, part_of(had, parts))
         if not self._memory_form:
-            return "Memory is spelled out, so that it does not shrink with them."
+            return (
+                "Memory is now requested explicitly, so that it does not shrink with the CPUs or "
+                "GPUs."
+            )
         noun = "CPU" if self._is_by_cpu else "GPU"
-        return f"Its memory is counted by the {noun}, so that line changes too."
+        return f"Its memory is requested per {noun}, so that line changes too."
 
     def _can_be_by_node(self) -> bool:
         is_plain = not (self._is_component or self._steps.run_side_by_side)
@@ -189,7 +194,8 @@ class SlurmMemoryEditor(SbatchLineEditor):
             "mem" not in component.in_force for component in following
         ):
             raise Declined(
-                "A component's --mem also holds for those after it. Give each its own, by hand."
+                "In a heterogeneous job, a component's --mem also applies to those after it. Give "
+                "each component its own --mem by hand."
             )
 
     def _put_memory(self, name: str, amount: int) -> None:

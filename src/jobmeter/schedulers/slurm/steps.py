@@ -43,7 +43,7 @@ class SrunLines:
         counts = self._body.line_that_counts_cpus(_CPU_VARIABLES, _TASK_VARIABLES, tasks)
         tied(counts or self._body.line_with(_CPUS_SET), "names or counts CPUs")
         by_cpus = self._line_of("mem-per-cpu") or self._body.line_with("SLURM_MEM_PER_CPU")
-        tied(by_cpus, "counts memory by the CPU")
+        tied(by_cpus, "requests memory per CPU")
         tied(self._line_of("cpus-per-gpu", "tres-per-task", "mincpus"), "gives a step CPUs")
         for option in self._named(*_OF_TASKS, follows=_TASK_VARIABLES):
             if (options.count(option.value.text) or tasks + 1) > tasks:
@@ -53,12 +53,12 @@ class SrunLines:
 
     def least_memory(self) -> tuple[int, int]:
         tied(self._line_of("mem-per-cpu", "mem-per-gpu"), "gives a step memory of its own")
-        tied(self._body.line_with("SLURM_MEM_PER_"), "counts on the amount of memory")
+        tied(self._body.line_with("SLURM_MEM_PER_"), "depends on the amount of memory")
         own = [option for option in self._named("mem") if option.value.text != "0"]
         return self._highest(own, [options.size(each.value.text) for each in own], "memory")
 
     def check_time(self, seconds: int) -> None:
-        tied(self._body.line_with(_OWN_END), "counts on the time limit")
+        tied(self._body.line_with(_OWN_END), "depends on the time limit")
         for option in self._named("time", "time-min"):
             if not 0 < (options.duration(option.value.text) or 0) <= seconds:
                 tied(option.value.line, "gives a step a longer time")

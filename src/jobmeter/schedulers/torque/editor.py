@@ -51,7 +51,9 @@ class TorqueEditor(ResourceListEditor):
         had = self._editable("gpus", f"Set gpus={wish} in -l nodes by hand.")
         tied(self.body.line_with(NAMED_GPUS), "names or counts GPUs")
         remark = (
-            "" if wish else "Its queue may refuse a job with no GPU, so remove the last by hand."
+            ""
+            if wish
+            else "Its queue may refuse a job with no GPU, so remove the last GPU by hand."
         )
         if max(wish, 1) >= had:
             raise Declined(remark)
@@ -67,13 +69,15 @@ class TorqueEditor(ResourceListEditor):
         if (wish := wanted[0]) >= had:
             raise Declined("")
         if not self.resources.keys() & {"mem", "pmem"}:
-            raise Declined(f"Its memory may come with its slots, so set ppn={wish} by hand.")
+            raise Declined(
+                f"Its memory may depend on its number of slots, so set ppn={wish} by hand."
+            )
         self._put_number("ppn", wish)
         self._slots, kept = [wish], ""
         for name in _BY_PROCESS:
             if each := self.amount(name):
                 self._put(name, spelled(part_of(each * had, wish)))
-                kept = "Its memory is counted by the slot, so that changes too."
+                kept = "Its memory is requested per slot, so that changes too."
         return Grant([wish], kept)
 
     def _memory(self, wanted: Sequence[int], most: int | None) -> Grant:

@@ -68,7 +68,7 @@ class Reporter:
             del self._histories[0]
             return self._ask(path, job)
         if status != 200:
-            raise NotYet(f"{self._histories[0].url} shows this user no job {job}")
+            raise NotYet(f"{self._histories[0].url} has no job {job} that this user may see")
         told: _Told = answer
         return told
 

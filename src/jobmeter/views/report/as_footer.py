@@ -50,6 +50,6 @@ def as_footer(usage: NodeUsage, nodes: int | None, settings: ReportSettings) -> 
     lines += finding_lines(findings[:_MOST_FINDINGS])
     if usage.is_partial:
         lines += wrap("A part of the run was not measured, so it may have used more.")
-    whole = "How it ended, all its nodes" if nodes > 1 else "How it ended"
+    whole = "How it ended, what all its nodes used" if nodes > 1 else "How it ended"
     lines += wrap(f"{whole}, and what to request next time:")
     return "\n".join([*lines, f"    jobmeter report {shlex.quote(usage.jobid)}", ""])

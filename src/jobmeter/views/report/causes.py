@@ -23,7 +23,7 @@ def misplacements(run: Run) -> Iterator[RunFinding]:
             )
             headline, evidence = _DESCRIBE[code](fault)
             if others := [usage.node for usage in usages if usage is not worst]:
-                evidence += f" It was also so on {formatting.listed(others)}."
+                evidence += f" The same happened on {formatting.listed(others)}."
             evidence = f"{when} {evidence}"
             yield RunFinding(
                 code, "waste" if code == "remote_memory" else "problem", headline, evidence
@@ -53,11 +53,11 @@ def _oversubscribed(fault: Mapping[str, float]) -> tuple[str, str]:
 
 def _remote_memory(fault: Mapping[str, float]) -> tuple[str, str]:
     part = formatting.percent(fault["remote_bytes"] / fault["memory_bytes"])
-    return f"{part} of its memory lay far from its cores", (
-        f"{formatting.size(fault['remote_bytes'])} of {formatting.size(fault['memory_bytes'])} lay "
-        "on NUMA nodes where none of its busy threads could run, and is slower to reach. Bind the "
-        "threads before they fill their memory, and look at numactl's options. If one NUMA node "
-        "has too little memory for the job, spread its threads over more."
+    return f"{part} of its memory was on remote NUMA nodes", (
+        f"{formatting.size(fault['remote_bytes'])} of {formatting.size(fault['memory_bytes'])} "
+        "was on NUMA nodes where none of its busy threads could run, and is slower to reach. Bind "
+        "the threads before they fill their memory, and look at numactl's options. If one NUMA "
+        "node has too little memory for the job, spread its threads over more."
     )
 
 

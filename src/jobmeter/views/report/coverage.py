@@ -11,7 +11,7 @@ from jobmeter.views.report.job import ReportedJob, Run
 _MOST_OF_A_RUN = 6
 _CAUSES = {
     "found_late": "the agent started after the job",
-    "agent_away": "the agent was away",
+    "agent_away": "the agent was stopped or too slow",
     "reboot": "the node went down",
 }
 
@@ -29,16 +29,26 @@ def all_notes(job: ReportedJob) -> list[str]:
 
 def _of_run(run: Run) -> Iterator[str]:
     if run.missing_nodes:
-        rest = "The figures leave that out." if run.usages else "Only the scheduler knows this run."
+        rest = (
+            "The figures do not include what the job used there."
+            if run.usages
+            else "All that is known of this run comes from the scheduler."
+        )
         yield f"There is no record from {formatting.listed(run.missing_nodes)}. {rest}"
     if run.unnamed_nodes:
         seen = f"{len(run.usages)} of its {run.node_count} nodes"
-        yield f"The figures are of {seen}. Nothing is known here of the rest."
+        yield f"The figures cover only {seen}. This report has no data on the others."
     if limit := run.outlived_limit:
         began = formatting.duration(limit)
-        yield f"It ran past the limit of {began} that it began with. The last one is not known."
+        yield (
+            f"It ran past the limit of {began} that it began with. Its final time limit is not "
+            "known."
+        )
     if left_out := highest(usage.figures.get("steps_left_out") for usage in run.usages):
-        yield f"It had {formatting.counted(left_out, 'more step')} than a node keeps figures of."
+        yield (
+            f"It had {formatting.counted(left_out, 'more step')} than an agent keeps measurements "
+            "for."
+        )
     nodes = defaultdict(list)
     for usage in run.usages:
         for text in _of_node(usage):
@@ -46,7 +56,10 @@ def _of_run(run: Run) -> Iterator[str]:
     for text, names in list(nodes.items())[:_MOST_OF_A_RUN]:
         yield f"On {formatting.listed(names)}, {text}"
     if rest_names := [name for names in list(nodes.values())[_MOST_OF_A_RUN:] for name in names]:
-        yield f"More was not observed on {formatting.listed(list(dict.fromkeys(rest_names)))}."
+        yield (
+            "There are more gaps in the measurements on "
+            f"{formatting.listed(list(dict.fromkeys(rest_names)))}."
+        )
 
 
 def _of_node(usage: NodeUsage) -> Iterator[str]:
@@ -55,7 +68,7 @@ def _of_node(usage: NodeUsage) -> Iterator[str]:
         return
     if seconds := usage.unmeasured_seconds:
         part = f"{formatting.duration(seconds)} of the run"
-        yield f"{part} was not measured. Totals leave it out, and means are of the rest."
+        yield f"{part} was not measured. Totals leave it out, and averages cover only the rest."
     elif seconds == 0:
         yield "the run may have gone on for longer than it was measured."
     yield from map(_span, usage.gaps)

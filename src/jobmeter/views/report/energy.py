@@ -37,7 +37,7 @@ class RunEnergy:
     def sentences(self, carbon: Carbon | None) -> str:
         amount = "At least " * bool(self.gaps) + formatting.energy(self.joules)
         method = {
-            True: "It is measured, since the job had what was metered to itself.",
+            True: "It is a measurement, since no other job shared the metered hardware.",
             False: "It is an estimate: each node's reading is divided among its jobs.",
             None: "It is the job's part of each node's reading.",
         }[self.is_measured]

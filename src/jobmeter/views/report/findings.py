@@ -46,15 +46,15 @@ def _ending(run: Run) -> Iterator[RunFinding]:
         code, headline, evidence = kills.described(first, others, run.finished_work)
         yield RunFinding(code, "problem", headline, evidence)
     elif run.lacked_memory:
-        evidence = "The scheduler says so. No node has counted a kill."
+        evidence = "The scheduler reports this, but no node counted an OOM kill."
         yield RunFinding("oom_kill", "problem", "Killed for lack of memory", evidence)
     if lost := [usage for usage in run.usages if usage.lost]:
         yield RunFinding(
             "lost",
             "problem",
-            f"Readings from {_nodes(lost)} stop without an end",
-            f"The last is from {formatting.date(max(usage.seen for usage in lost))}. "
-            "The node, its agent or Prometheus went down; the figures cover the time until then.",
+            f"Measurements from {_nodes(lost)} stop with no record of the job's end",
+            f"The last one is from {formatting.date(max(usage.seen for usage in lost))}. The "
+            "node, its agent or Prometheus went down; the figures cover the time until then.",
         )
     used = (
         f"It ran for {formatting.duration(run.elapsed)} of {formatting.duration(run.time_limit)}."
@@ -64,7 +64,10 @@ def _ending(run: Run) -> Iterator[RunFinding]:
         yield RunFinding("time_limit", "problem", "Probably stopped at its time limit", evidence)
     elif run.timed_out:
         if not run.time_limit or run.elapsed < 0.9 * run.time_limit:
-            used = f"It ran for {formatting.duration(run.elapsed)}. The scheduler says so."
+            used = (
+                f"It ran for {formatting.duration(run.elapsed)}. The scheduler reports that it "
+                "timed out."
+            )
         yield RunFinding("time_limit", "problem", "Stopped at its time limit", used)
     elif run.finished_work and (run.time_limit or 0) > 3600 and run.elapsed >= SHORTEST_JUDGED:  # noqa: SIM102
         if (run.time_efficiency or 0) < _LOW_TIME and not run.is_partial:
@@ -79,14 +82,14 @@ def _memory(run: Run) -> Iterator[RunFinding]:
     fullest, use = _worst(run, lambda usage: usage.memory_efficiency)
     if use > ABOVE:
         is_past_limit = (ratio(fullest.memory_needed, fullest.memory_limit) or 0) > ABOVE
-        cause = "What its limit had no room for lay in swap or in huge pages."
+        cause = "The part above its memory limit was in swap or in huge pages."
         yield RunFinding(
             "memory_above_request",
             "problem",
             "Used more memory than it requested",
             f"It held {formatting.size(fullest.memory_needed)} on {fullest.node}, where it had "
             f"requested {formatting.size(fullest.memory_allocated)}. "
-            + (cause if is_past_limit else "Other jobs count on the rest."),
+            + (cause if is_past_limit else "Other jobs may need the excess."),
         )
     elif fill >= 0.95:
         yield RunFinding(
@@ -94,14 +97,14 @@ def _memory(run: Run) -> Iterator[RunFinding]:
             "problem",
             "Came close to being killed for lack of memory",
             f"It held {formatting.size(usage.memory_resident)} of "
-            f"{formatting.size(usage.memory_limit)} "
-            f"on {usage.node}, page cache aside.{_largest_program(usage)}",
+            f"{formatting.size(usage.memory_limit)} on {usage.node}, not counting page "
+            f"cache.{_largest_program(usage)}",
         )
     elif cached := [usage for usage in run.usages if _cache_filled_limit(usage)]:
         yield RunFinding(
             "page_cache",
             "note",
-            "Page cache, not need, filled the memory limit",
+            "It reached its memory limit only because of page cache",
             f"Usage reached {formatting.size(cached[0].memory_peak)} on "
             f"{cached[0].node}, but the job "
             f"itself held at most {formatting.size(cached[0].memory_needed)}. "
@@ -135,7 +138,7 @@ def _cache_filled_limit(usage: NodeUsage) -> bool:
 
 def _stalls(run: Run) -> Iterator[RunFinding]:
     for resource, name, cause in (
-        ("memory", "memory", "It swapped, or had to read evicted pages again; request more."),
+        ("memory", "memory", "It swapped, or had to reread evicted pages. Request more memory."),
         ("io", "IO", "More cores would not help; faster or fewer reads and writes would."),
     ):
         usage, part = _worst(run, lambda usage: usage.stalled(resource, "full"))  # noqa: B023
@@ -164,7 +167,7 @@ def _cpu_stall(run: Run) -> Iterator[RunFinding]:
             "cpu_stall",
             "problem",
             f"Tasks queued for a core {formatting.percent(part)} of the time",
-            f"On {usage.node}, more tasks were ready than it had free cores."
+            f"On {usage.node}, more tasks were ready to run than it had free cores."
             + (crowd if threads and usage.cpus else ""),
         )
     elif wait:
@@ -173,8 +176,8 @@ def _cpu_stall(run: Run) -> Iterator[RunFinding]:
             "problem",
             "Tasks queued for a core",
             f"On {longest.node}, its threads ran for {formatting.duration(longest.cpu_seconds)} "
-            f"and waited for {formatting.duration(wait)}. They were too many, were pinned "
-            "together, or shared their cores with other work.",
+            f"and waited for {formatting.duration(wait)}. There were too many of them, they were "
+            "pinned to the same cores, or they shared their cores with other work.",
         )
 
 
@@ -204,7 +207,7 @@ def _gpus(run: Run) -> Iterator[RunFinding]:
             "gpu_unused",
             "waste",
             f"{subject}{verb} never used",
-            f"{formatting.listed(unused)} showed no work at any reading in "
+            f"{formatting.listed(unused)} showed no activity in any sample during "
             f"{formatting.duration(run.elapsed)}.",
         )
     used = [gpu.utilization or 0 for gpu in run.gpus if not _was_never_used(gpu)]
@@ -306,5 +309,6 @@ def _tasks_idle(run: Run) -> Iterator[RunFinding]:
             "waste",
             f"It asked for {tasks} tasks, and most had no work",
             "Either the program was not started once for each task, or it cannot keep as many "
-            "busy. Only you can tell how many it needs, so the advice keeps their number.",
+            "busy. Only you can tell how many it needs, so the advice does not change the number "
+            "of tasks.",
         )

@@ -16,7 +16,7 @@ class AgentSource:
     cluster: str | None = None
 
     def __init__(self, client: Client) -> None:
-        self.place = f"at {client.url}, which tells only of its latest jobs; try the history"
+        self.place = f"at {client.url}, which knows only its most recent jobs; try the history"
         self._agent = RemoteAgent(client)
         self._listed = self._agent.usages()
         self._runs = cache(self._fetch_runs)

@@ -79,7 +79,11 @@ def siblings_of(
     if jobs := [job_of(answer) for answer in answers if answer]:
         group.model = jobs[0]
         group.model.siblings = jobs[1:]
-        gone = "" if all(answers) else "A run has just left the history, so nothing is lowered."
+        gone = (
+            ""
+            if all(answers)
+            else "One of the runs has just been removed from the history, so nothing is lowered."
+        )
         group.model.doubt, group.model.caveats = group.doubt() or gone, list(group.caveats())
     return group
 

@@ -162,12 +162,15 @@ def _doubts(run: Run, nodes: _Nodes, readers: Sequence[FigureReader]) -> Iterato
     if names := [n.name for n in nodes if any(n in reader.uncertain for reader in readers)]:
         run.is_in_doubt = True
         yield (
-            f"On {formatting.listed(names)}, the count of CPU time fell during the run, as when "
-            "an agent restarts. The total is the least that the job can have used."
+            f"On {formatting.listed(names)}, the CPU time counter went down during the run, as it "
+            "can when an agent restarts. The total is a lower bound."
         )
     if names := [node.name for node in nodes if node.lacks_earlier_scrapes]:
         run.is_in_doubt = True
-        yield f"{formatting.listed(names)} had other names at first, whose peaks are left out."
+        yield (
+            f"{formatting.listed(names)} had other names in Prometheus at first. The peaks from "
+            "that time are left out."
+        )
 
 
 def _join_scheduler(series: JobSeries, job: ReportedJob) -> None:
@@ -176,7 +179,7 @@ def _join_scheduler(series: JobSeries, job: ReportedJob) -> None:
     job.scheduler_facts = word.facts
     if word.later_run:
         run.is_in_doubt = True
-        job.notes.append(f"The job went on to run {word.later_run}, which no node has told of.")
+        job.notes.append(f"The job went on to run {word.later_run}, which no node has reported.")
     if verdict := verdict_of(word, run, series.at):
         job.runs[-1] = JudgedRun(
             run.usages,

@@ -63,10 +63,10 @@ def low_occupancy(run: Run) -> Iterator[RunFinding]:
             "gpu_low_occupancy",
             "waste",
             f"Its {'GPUs were' if busy[1:] else 'GPU was'} busy but barely occupied",
-            f"{name} ran some kernel for {formatting.percent(gpu.utilization)} of the time, but on "
-            f"average only {formatting.percent(gpu.sm_activity)} of its multiprocessors had work. "
-            "Give each kernel more, such as a larger batch, or use a part of a GPU. Waiting for "
-            "other GPUs looks the same.",
+            f"{name} ran some kernel for {formatting.percent(gpu.utilization)} of the time, but "
+            f"on average only {formatting.percent(gpu.sm_activity)} of its multiprocessors had "
+            "work. Give each kernel more work, such as a larger batch, or use a part of a GPU. A "
+            "GPU that is waiting for other GPUs shows the same pattern.",
         )
 
 

@@ -76,7 +76,9 @@ def _of_step(usage: NodeUsage, step: NodeUsage) -> tuple[str, str, list[str]]:
     name, limit = step.labels.get("step"), formatting.size(step.memory_limit)
     evidence = [f"The step was limited to {limit} there."]
     if usage.memory_limit:
-        evidence.append(f"The job's limit of {formatting.size(usage.memory_limit)} was not why.")
+        evidence.append(
+            f"The job's limit of {formatting.size(usage.memory_limit)} was not the cause."
+        )
     return "oom_step", f"Step {name} was killed by its own memory limit", evidence
 
 
@@ -105,7 +107,9 @@ def _of_job(usage: NodeUsage, completed: bool) -> tuple[str, str, list[str]]:
         evidence.append(f"Its limit there was {formatting.size(limit)}.")
     else:
         own = f"stayed below its limit of {formatting.size(limit)}" if limit else "had no limit"
-        evidence.append(f"The job {own}, so a step's limit was reached or the node ran short.")
+        evidence.append(
+            f"The job {own}, so a step's limit was reached or the node ran out of memory."
+        )
     return code, headline, evidence
 
 

@@ -98,7 +98,7 @@ class PrometheusApi:
             doubts = [w for w in answer.get("warnings") or () if not w.startswith("PromQL ")]
             doubts += ["a part of its storage did not answer"] * bool(answer.get("isPartial"))
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-            raise UserError(f"{self.url} does not answer as Prometheus does") from None
+            raise UserError(f"{self.url} did not give a valid Prometheus API response") from None
         self.warning = self.warning or next(iter(doubts), "")
         return rows
 

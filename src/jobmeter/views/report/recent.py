@@ -23,7 +23,8 @@ def job_of(usages: list[NodeUsage]) -> ReportedJob:
     newest = job.runs[-1].usages[0]
     if newest.figures.get("nodes") != 1:
         job.notes.append(
-            "An agent knows its own node only. The history and Prometheus know them all."
+            "An agent knows its own node only. For all of a job's nodes, use the history or "
+            "Prometheus."
         )
     if newest.history_span and newest.memory and not _covers_start(newest):
         # The one step that a job's end falls in is dated to that step's end.

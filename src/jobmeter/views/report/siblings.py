@@ -53,9 +53,9 @@ class ReportedSiblings:
             if to_come := self.kind("live") + (waiting or 0):
                 yield f"With {self.count(to_come)} yet to end, the greatest need is not known"
             if waiting is None and last > self.told["time"] - _RECENT_SECONDS:
-                yield "The scheduler has not told whether more tasks are waiting"
+                yield "The scheduler has not reported whether more tasks are waiting"
         if unmeasured := self.kind("unmeasured"):
-            yield f"The use of {self.count(unmeasured)} was not measured whole"
+            yield f"The use of {self.count(unmeasured)} was not fully measured"
         if self._left_out > self.kind("finished"):
             yield f"Most of the {'tasks' if self.is_array else 'jobs'} did not finish"
 
@@ -76,8 +76,8 @@ class ReportedSiblings:
                 yield f"Since {stopped} {what}, the {need} that was used is only a lower bound."
         if cured:
             yield (
-                f"A larger request has since cured what stopped {formatting.listed(cured)}, "
-                "so that is left out."
+                f"A larger request has since fixed what stopped {formatting.listed(cured)}, so "
+                "the advice leaves that failure out."
             )
         if self._left_out and self.kind("finished") >= self._left_out:
             yield (
@@ -85,8 +85,11 @@ class ReportedSiblings:
                 "time, and may need more than the others."
             )
         if not self.is_array and self.kind("live"):
-            yield f"What is still running may need more: {self.count(self.kind('live'))}."
+            yield f"The {self.count(self.kind('live'))} still running may need more."
         if other := self.kind("other_shape"):
             nodes = formatting.counted(self.told["node_count"], "node")
             runs = formatting.counted(other, "run")
-            yield f"This is for {nodes}, as last used. It leaves out {runs} of another size."
+            yield (
+                f"This advice is for {nodes}, the size that was used last. It leaves out {runs} "
+                "of another size."
+            )

@@ -94,7 +94,7 @@ def notes(group: ReportedSiblings) -> list[str]:
     found = list(group.notes)
     if earlier := group.told["earlier_runs"]:
         runs = formatting.counted(earlier, "earlier run")
-        found.append(f"Hours and spreads include {runs} of what was requeued.")
+        found.append(f"The hours and distributions include {runs} of jobs that were requeued.")
     if group.since is not None:
         found.append(f"These are the jobs since {formatting.date(group.since)}; see --since.")
     return found

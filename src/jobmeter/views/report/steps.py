@@ -38,10 +38,12 @@ def narrowed(job: ReportedJob, typed: str) -> ReportedJob:
         return job
     steps = steps_of(run)
     if not steps:
-        note = "No figures of its steps are known, so this report is on the whole job."
+        note = "There are no measurements of its steps, so this report is on the whole job."
         return replace(job, notes=[*job.notes, note])
     if name not in steps:
         known = formatting.listed(list(steps))
-        raise UserError(formatting.printable(f"no step {typed} was measured, only {known}"))
+        raise UserError(
+            formatting.printable(f"no step {typed} was measured; measured steps: {known}")
+        )
     note = "A node is not told how a step ended. The job's own report has the advice."
     return replace(job, runs=[steps[name]], notes=[*job.notes, note], step=name)

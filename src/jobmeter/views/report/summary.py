@@ -93,7 +93,7 @@ def _period(run: Run) -> str:
         nodes = formatting.counted(run.node_count, "node")
     code = f", exit code {run.exit_code}" if run.exit_code else ""
     if not run.knows_start:
-        return f"On {nodes}, since a time that is not known{code}"
+        return f"Started at an unknown time on {nodes}{code}"
     return f"Started {formatting.date(run.start)} on {nodes}{code}"
 
 
@@ -147,7 +147,8 @@ def _earlier(job: ReportedJob) -> list[RunFinding]:
         "requeued",
         "note",
         f"Requeued: this is run {job.runs[-1].number}",
-        f"{formatting.counted(len(earlier), 'earlier run')} took {spent}. Figures are of the last.",
+        f"{formatting.counted(len(earlier), 'earlier run')} took {spent}. The figures are for the "
+        "last run.",
     )
     problems = [
         RunFinding(

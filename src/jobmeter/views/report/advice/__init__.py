@@ -10,7 +10,7 @@ from jobmeter.views.report.job import ReportedJob
 from jobmeter.views.report.report_settings import ReportSettings
 
 _UNSEEN_COMMANDS = (
-    "Commands in the script may count on the old amounts. --script=FILE checks them, and prints "
+    "Commands in the script may depend on the old request. --script=FILE checks them, and prints "
     "the script with these lines."
 )
 

@@ -76,10 +76,16 @@ def _leave_to_the_step(plan: AdvicePlan) -> None:
     steps = [step for usage in plan.last.usages for step in kills.steps_at_own_limit(usage)]
     if steps:
         limit = formatting.size(steps[0].memory_limit)
-        cure = f"Give step {steps[0].labels.get('step')} more than its {limit} where it is started."
+        cure = (
+            f"Give step {steps[0].labels.get('step')} more than its {limit}, in the command that "
+            "starts it."
+        )
     else:
         cure = "Look for a step with a limit of its own."
-    plan.explain(f"Memory: the job's request is kept, since the kill was not at its limit. {cure}")
+    plan.explain(
+        "Memory: the job's request is kept, since the kill was not caused by the job's limit. "
+        f"{cure}"
+    )
 
 
 def _need(headroom: float, run: Run, usage: NodeUsage) -> float | None:
@@ -111,7 +117,7 @@ def _fit(plan: AdvicePlan, had: float | None) -> None:
         if all(job.runs[-1].finished_work for job in plan.jobs):
             _keep_for_a_gap(plan, needs, bounds, had)
             return
-        plan.conditions.append("it held no more memory while the agent was away")
+        plan.conditions.append("it held no more memory while the agent was not measuring")
     if any(run.has_only_samples_of_memory for run in plan.runs):
         verb = verb.replace("needed at most", "held, in the highest sample,")
         plan.conditions.append("no spike of memory fell between two samples")
@@ -126,9 +132,11 @@ def _keep_for_a_gap(
         _fit_to(plan, needs, had, f"{plan.subject} needed at least")
     elif max(peaks) * (1 + plan.headroom) < (had or math.inf):
         bounds = list(map(max, needs, peaks))
-        _fit_to(plan, bounds, had, "the agent was away for a time, but usage never passed")
+        _fit_to(plan, bounds, had, "part of the run was not observed, but usage never exceeded")
     else:
-        plan.explain("Memory: its peak may lie in the time that was not observed, so it is kept.")
+        plan.explain(
+            "Memory: its peak may have come while it was not observed, so the request is kept."
+        )
 
 
 def _fit_to(plan: AdvicePlan, needs: list[float], had: float | None, said: str) -> None:
@@ -144,7 +152,7 @@ def _fit_to(plan: AdvicePlan, needs: list[float], had: float | None, said: str) 
         plan.explain(f"{fact}, which fits. If its queue allows it, {wish} would be safer.")
         plan.memory = None if had is None else int(had)
     elif is_tight and ceiling is not None and ceiling <= max(had or 0, need):
-        plan.explain(f"{fact}, and no node is known to have more to give.")
+        plan.explain(f"{fact}, and no node is known to offer more.")
     elif is_tight:
         if plan.doubt or _has_whole_nodes(plan):
             wanted = [max(want, share.memory or 0) for _, want, share in shares]
@@ -201,7 +209,7 @@ def _arithmetic(need: float, headroom: float, ceiling: int | None) -> str:
     if ceiling is not None and ceiling < _rounded(raw):
         return f"{added}, and a node has {formatting.exact_size(ceiling)}."
     if raw < _LEAST:
-        return f"{added}, and the least that is advised is {formatting.exact_size(_LEAST)}."
+        return f"{added}, but jobmeter never advises less than {formatting.exact_size(_LEAST)}."
     if round(raw) == _rounded(raw):
         return f"{added}."
     return f"{added}, which is rounded up to {formatting.exact_size(_rounded(raw))}."

@@ -79,8 +79,8 @@ class AdvicePlan:
         held = highest(usage.memory_needed for run in self.runs for usage in run.usages)
         if self._may_have_done_nothing() and (held or 0) < _TRACE_OF_WORK:
             is_busy = any((run.mean_cores or 0) >= IDLE for run in self.runs)
-            did = "ran briefly and held little" if is_busy else "did next to no work"
-            yield f"It {did}, which says nothing of what the work needs."
+            did = "ran briefly and used little memory" if is_busy else "did next to no work"
+            yield f"It {did}, so it does not show what the real work needs."
 
     def _conditions(self) -> Iterator[str]:
         is_told = all(job.runs[-1].finished_work for job in self.jobs)

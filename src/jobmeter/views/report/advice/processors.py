@@ -16,8 +16,8 @@ def advise_gpus(plan: AdvicePlan) -> None:
     if not any(want < had for want, had in zip(wanted, plan.gpus, strict=True)):
         if len(plan.runs) == 1:
             plan.explain(
-                "GPUs: an unused one comes before one that it used or that was not measured. "
-                "A program that picks GPUs by number would miss that one, so all are kept."
+                "GPUs: an unused GPU has a lower number than one that was used or not measured. A "
+                "program that picks GPUs by number would not find that one, so all are kept."
             )
         return
     grant = plan.editor.set_gpus(list(map(min, wanted, plan.gpus)))
@@ -29,7 +29,7 @@ def advise_gpus(plan: AdvicePlan) -> None:
             " Those are all kept, since a program may pick GPUs by number."
         )
     if not any(wanted):
-        reason += " If its queue takes only jobs with GPUs, choose another."
+        reason += " If its queue takes only jobs with GPUs, choose another queue."
     plan.explain(reason, grant)
     if grant.amounts is not None:
         plan.gpus, plan.is_lowered = list(grant.amounts), True
@@ -47,8 +47,8 @@ def _gpus_to_keep(_: Run, usage: NodeUsage) -> int:
 def advise_cpus(plan: AdvicePlan, may_cut: bool) -> None:
     if plan.runs_with("idle_nodes"):
         plan.explain(
-            "Nodes: fewer would mean fewer tasks, so their number is kept. Start the program on "
-            "all of them, or request only those that it can use."
+            "Nodes: fewer nodes would mean fewer tasks, so their number is kept. Start the "
+            "program on all of them, or request only those that it can use."
         )
     is_short = bool(plan.runs_with("cpu_above_allocation"))
     is_wasteful = not plan.doubt and bool(plan.runs_with("one_core", "cpu_unused"))
@@ -78,7 +78,7 @@ def _lower(plan: AdvicePlan, threads: list[int], reason: str, may_cut: bool) -> 
         return
     granted = highest((plan.last.time_limit, plan.limits.seconds))
     if not (may_cut and time_limit.has_room_for(plan, wanted, granted)):
-        plan.explain(f"{reason} It might then pass its time limit, so the cores are kept.")
+        plan.explain(f"{reason} With fewer it might exceed its time limit, so the cores are kept.")
         return
     if (each := max(share.cpus_per_core for share in plan.shares)) > 1:
         reason += f" With {each} CPUs in a core, that is {max(wanted)} CPUs."

@@ -37,7 +37,9 @@ def _guess(plan: AdvicePlan, limit: float) -> None:
     reason = f"Time: the need is unknown, since {one} ran out"
     had, ceiling = formatting.exact_duration(limit), plan.limits.seconds
     if ceiling is not None and ceiling <= limit:
-        plan.explain(f"{reason} of the {had} that its queue allows. Choose another, or split it.")
+        plan.explain(
+            f"{reason} of the {had} that its queue allows. Choose another queue, or split the job."
+        )
         return
     wanted = 60 * math.ceil(2 * limit / 60)
     reason += f". Twice its {had} is a guess"
@@ -91,7 +93,9 @@ def _fit(plan: AdvicePlan, had: float | None) -> None:
     one = "it" if len(plan.runs) == 1 else "the longest run"
     fact = f"Time: {one} took {formatting.exact_duration(longest.elapsed)}"
     if extra >= 1:
-        fact += f", and fewer cores add up to {formatting.exact_duration(extra)}"
+        fact += (
+            f", and with fewer cores it may take up to {formatting.exact_duration(extra)} longer"
+        )
     if had and margin * need > had:
         if not longest.may_have_finished:
             return
@@ -109,7 +113,8 @@ def _fit(plan: AdvicePlan, had: float | None) -> None:
         plan.explain(f"{fact}, on more cores than it had, so its limit is kept.")
         return
     if (whole := max(map(_whole_length, plan.jobs)) * need / longest.elapsed) > 1.001 * need:
-        fact, need = f"{fact}. All runs of a job took {formatting.exact_duration(whole)}", whole
+        fact += f". Together, all runs of one job took {formatting.exact_duration(whole)}"
+        need = whole
     if (pooled := max(run.elapsed * _pool_slowdown(plan, run) for run in plan.runs)) > need:
         slowed = formatting.exact_duration(pooled)
         fact, need = f"{fact}. If it starts a thread for each CPU, it may take {slowed}", pooled
@@ -142,7 +147,7 @@ def _arithmetic(plan: AdvicePlan, need: float) -> str:
     if ceiling is not None and ceiling < _rounded(raw):
         return f"{added}, and its queue allows {formatting.exact_duration(ceiling)}."
     if raw < _LEAST:
-        return f"{added}, and the least that is advised is {formatting.exact_duration(_LEAST)}."
+        return f"{added}, but jobmeter never advises less than {formatting.exact_duration(_LEAST)}."
     if round(raw) == _rounded(raw):
         return f"{added}."
     return f"{added}, which is rounded up to {formatting.exact_duration(_rounded(raw))}."

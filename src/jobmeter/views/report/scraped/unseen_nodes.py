@@ -30,8 +30,8 @@ def mark_unseen_nodes(
                 run.is_in_doubt = True
                 which = f"run {run.number}" if runs[1:] else "the run"
                 yield (
-                    f"Prometheus could not scrape {formatting.listed(names)} during {which}, and "
-                    "nothing tells whether the job was there too. The figures are of the "
+                    f"Prometheus could not scrape {formatting.listed(names)} during {which}, so "
+                    "it is not known whether the job ran there too. The figures cover the "
                     f"{formatting.counted(len(nodes), 'node')} on which it was seen."
                 )
         elif len(names) == count - len(nodes):
