@@ -166,7 +166,7 @@ def test_with_no_scheduler_in_reach_the_controller_stands_alone(site, run, check
     done = jobmeter("scrape-config", CONTROLLER)
     assert done.returncode == 0
     assert [job["metrics_path"] for job in check(done.stdout).values()] == PAGES
-    assert "no scheduler in reach" in done.stderr
+    assert "cannot reach a scheduler" in done.stderr
     assert "--cluster.ssh" in run(status=1)
 
 
@@ -426,4 +426,7 @@ def test_it_warns_of_a_node_that_is_scraped_twice(slurm, tmp_path, discovery, ta
         f"scrape_configs: [{{job_name: pbs, static_configs: [{{targets: ['{target}']}}]}}]\n"
     )
     done = jobmeter("scrape-config", f"--discovery={discovery}", f"--merge={file}")
-    assert (done.returncode, "the job pbs scrapes node node1 too" in done.stderr) == (0, warns)
+    assert (done.returncode, "the scrape job pbs scrapes node node1 too" in done.stderr) == (
+        0,
+        warns,
+    )

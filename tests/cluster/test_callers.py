@@ -199,7 +199,7 @@ def test_a_directory_that_hangs_keeps_root_in(monkeypatch):
     monkeypatch.setattr(pwd, "getpwuid", lambda _: released.wait())
     released, health = threading.Event(), Health()
     known = callers.Callers(accounts.Accounts("bin", health), munge.Munge(None))
-    with pytest.raises(callers.Unanswerable, match="directory of users"):
+    with pytest.raises(callers.Unanswerable, match="looking up the user"):
         known.viewer(Request(PATH, {}, Caller(uid=USER)))
     assert known.viewer(Request(PATH, {}, Caller(uid=0))).sees_all
     assert health.errors() == {"nss": 1}

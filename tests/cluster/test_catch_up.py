@@ -145,7 +145,7 @@ def test_an_endless_outage_fills_no_memory_and_counts_nothing_twice(steady, monk
     for _ in range(96):
         cluster.poll(HOUR)
         assert sum(len(part) for part in vars(events).values() if isinstance(part, dict)) < 130
-    assert "giving up" in caplog.text
+    assert "will not be counted" in caplog.text
     cluster.down = set()
     assert cluster.poll().total(FINISHED) == cluster.count_ended()
 

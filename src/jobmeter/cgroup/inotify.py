@@ -76,7 +76,11 @@ class Inotify:
         lost = False
         for event in self._inotify.read(timeout=0) if self._inotify else ():
             if event.mask & flags.Q_OVERFLOW:
-                self._health.error("inotify", "inotify", "its queue overflowed; rescanning")
+                self._health.error(
+                    "inotify",
+                    "inotify",
+                    "the event queue overflowed, so events were lost; rescanning",
+                )
                 lost = True
             elif event.mask & flags.IGNORED:
                 with self._lock:

@@ -23,7 +23,10 @@ def read(path: Path, settings: ReportSettings) -> str:
     if len(content) > _MOST_MIB << 20:
         raise UserError(f"{name} is over {_MOST_MIB} MiB, which is too large for a job script")
     if not content.strip():
-        raise UserError(f"{name} is empty; a shell empties it first if the output goes there too")
+        raise UserError(
+            f"{name} is empty; if you redirected the output to the same file, the shell has "
+            "emptied it"
+        )
     return content.decode("utf-8-sig", "surrogateescape")
 
 

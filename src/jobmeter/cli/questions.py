@@ -50,10 +50,12 @@ def _states(text: str) -> str:
     for typed in _listed(text).split(","):
         word = re.sub(r"[-_\s]", "", typed.lower())
         if word in ("pending", "pd", "waiting", "queued", "q", "qw", "held"):
-            raise argparse.ArgumentTypeError("the history has a job only once it starts or ends")
+            raise argparse.ArgumentTypeError(
+                "the history has no pending jobs: a job appears there once it starts or ends"
+            )
         if word and word not in known:
             words = ", ".join(report.STATES.get(state, state) for state in STATES)
-            raise argparse.ArgumentTypeError(f"{typed!r} is none of {words}")
+            raise argparse.ArgumentTypeError(f"{typed!r} is not one of {words}")
         states += known.get(word, [])
     return ",".join(states)
 
@@ -96,7 +98,7 @@ def sorting(orders: Mapping[str, str]) -> Callable[[str], str]:
     def parse(text: str) -> str:
         word = text.strip().lower()
         if not (order := known.get(word.lstrip("+-").replace("-", "_"))):
-            raise argparse.ArgumentTypeError(f"{text!r} is none of {', '.join(orders)}")
+            raise argparse.ArgumentTypeError(f"{text!r} is not one of {', '.join(orders)}")
         return {"+": order.lstrip("-"), "-": f"-{order.lstrip('-')}"}.get(word[0], order)
 
     return parse

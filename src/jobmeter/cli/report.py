@@ -118,7 +118,7 @@ def _show_many(
 
 def _load_name(flags: argparse.Namespace) -> ReportedSiblings:
     if flags.prometheus or flags.agent:
-        raise UserError("--name needs the history, and neither Prometheus nor an agent")
+        raise UserError("--name works only with the history, not with Prometheus or an agent")
     since = flags.since.first if flags.since else (flags.at or time.time()) - _RECENT_SECONDS
     user = flags.user
     with questions.explained(flags, user):

@@ -85,8 +85,8 @@ def showing_answers() -> Iterator[None]:
         log.debug("cannot show the answer", exc_info=True)
         cause = printable(repr(error))[:200]
         raise UserError(
-            f"cannot show the answer: {cause}; the server may be of another release, and "
-            "--log.level=debug tells more"
+            f"cannot show the answer: {cause}; the server may run another release of jobmeter. "
+            "Use --log.level=debug for details"
         ) from error
 
 

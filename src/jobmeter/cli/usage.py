@@ -84,10 +84,13 @@ def _show(
     scope, notes = f"Jobs {question.scope(first)}.", usage_table.left_apart(total)
     notes += usage_table.energy_notes(total)
     if flags.limit and flags.limit < count:
-        notes.insert(0, f"These are {flags.limit:,} of {count:,} rows. The total is of all.")
+        notes.insert(0, f"These are {flags.limit:,} of {count:,} rows. The total covers all rows.")
     if flags.html:
         if min(count, flags.limit or count) > _MOST_ON_A_PAGE:
-            raise UserError(f"a page takes {_MOST_ON_A_PAGE:,} rows, not {count:,}; add --limit")
+            raise UserError(
+                f"an HTML page holds at most {_MOST_ON_A_PAGE:,} rows, and there are {count:,}; "
+                "add --limit"
+            )
         sys.stdout.buffer.write(usage_table.as_html(flags.by, list(groups), total, scope, notes))
         return
     of_waste = flags.sort is not None and flags.sort.lstrip("-").startswith(("waste", "idle"))

@@ -64,7 +64,11 @@ class JobEvents(Generic[AnyJob]):
             horizon = old[len(old) // 4]
             self._forget_until(horizon)
             self.counts_from = max(self.counts_from, int(horizon) + 1)
-            log.warning("giving up on uncounted jobs older than %.0f hours", (now - horizon) / 3600)
+            log.warning(
+                "too many job starts and ends to keep track of; those older than %.0f hours that "
+                "are not counted yet will not be counted",
+                (now - horizon) / 3600,
+            )
 
     def lately_finished(self) -> list[AnyJob]:
         return [job for job, _ in self._finished.values()]

@@ -127,11 +127,13 @@ class Poller:
             if isinstance(error, TimedOut):
                 snapshot.timed_out.add(collector)
             began = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(snapshot.time))
-            outage = self._outages.setdefault(collector, f"{collector} fails since {began}")
+            outage = self._outages.setdefault(
+                collector, f"collector {collector} has been failing since {began}"
+            )
             self._health.error(collector, outage, cause, once=True)
             return None
         if self._outages.pop(collector, None):
-            log.info("%s works again", collector)
+            log.info("collector %s works again", collector)
         snapshot.failures[collector] = ""
         return answer
 

@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 METRICS_PATH = "/metrics"
 # A poll is stuck when it has started no command for twice their deadline and this long.
 _STUCK_MARGIN_SECONDS = 60
-_NOT_YET = "the first poll has not ended"
+_NOT_YET = "the first poll of the scheduler has not finished yet"
 
 
 @dataclass(frozen=True)

@@ -67,8 +67,8 @@ def chosen(flags: argparse.Namespace) -> list[ReplacedExporter]:
     for exporter in exporters:
         for other in filter(names(flags).__contains__, exporter.excludes):
             raise UserError(
-                f"--metrics.schema: {other} and {exporter.name} give the same series other labels; "
-                "choose one"
+                f"--metrics.schema: {other} and {exporter.name} export the same metrics with "
+                "different labels; choose one"
             )
     for flag, schemas in _schemas_by_flag().items():
         if flag.is_given(flags) and set(schemas).isdisjoint(names(flags)):

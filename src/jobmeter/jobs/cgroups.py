@@ -17,8 +17,11 @@ MOST_JOBS = 8192
 # Nanoseconds. The kernel books the end of a process a little after the process has left.
 _TRACE_OF_CPU = 2_000_000
 _CAUSES = {
-    errno.EBADMSG: "not what the kernel writes there",
-    errno.E2BIG: "more than 4096 cgroups below it, or more than 16 deep: processes are not counted",
+    errno.EBADMSG: "the content is not in the format that the kernel writes",
+    errno.E2BIG: (
+        "has more than 4096 cgroups below it, or more than 16 levels of them, "
+        "so its processes are not counted"
+    ),
 }
 
 
@@ -81,7 +84,11 @@ class Cgroups:
             del self.by_path[path], self._by_token[known.token]
             changed.append(known)
         if inodes and len(self.by_path) >= 2 * MOST_JOBS:
-            self._health.error("limit", "cgroups", f"more than {2 * MOST_JOBS}; {path} is left out")
+            self._health.error(
+                "limit",
+                "cgroups",
+                f"the limit of {2 * MOST_JOBS} is reached, so {path} is not measured",
+            )
         elif inodes:
             token = next(self._tokens)
             cgroup = Cgroup(path, inodes, token, Meter(self._sampler, token), now, at_start)

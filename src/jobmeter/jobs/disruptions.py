@@ -19,15 +19,20 @@ class Disruptions:
         health.declare("clock", "descriptors", "sampler")
 
     def count(self) -> None:
-        self._catch_up("sampler", self._sampler.pauses, "paused for seconds; maxima have a gap")
+        self._catch_up(
+            "sampler",
+            self._sampler.pauses,
+            "paused for 2 s or more, so the window_max metrics have a gap",
+        )
         self._catch_up(
             "descriptors",
             self._sampler.shortages,
-            "too few to keep files open, so sampling costs more; raise the limit on open files",
+            "too few to keep the cgroup files open, so sampling uses more CPU; raise the limit on "
+            "open files (LimitNOFILE, or ulimit -n)",
         )
         before, self._offset = self._offset, self._clock.time() - self._clock.monotonic()
         if abs(step := self._offset - before) >= _SMALLEST_STEP:
-            self._health.error("clock", "the time of day", f"stepped by {step:.0f} s")
+            self._health.error("clock", "the system clock", f"stepped by {step:.0f} s")
 
     def _catch_up(self, source: str, total: int, cause: str) -> None:
         if new := total - self._counted[source]:

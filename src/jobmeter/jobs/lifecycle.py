@@ -244,7 +244,7 @@ class Lifecycle:
             if earlier and earlier.live:
                 self._end(earlier)
             if not self._table.make_room():
-                cause = f"more than {MOST_JOBS}; {seen.jobid} is left out"
+                cause = f"the limit of {MOST_JOBS} is reached, so job {seen.jobid} is left out"
                 self._health.error("limit", "jobs", cause)
                 self._due(self._clock.monotonic() + _WAIT_FOR_ROOM)
                 return

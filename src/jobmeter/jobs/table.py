@@ -67,7 +67,11 @@ class JobTable:
         job.exported, job.run = True, job.facts.run
         for twin in self._twins(job):
             if twin.live and twin is not job:
-                self._health.error("clash", f"job {job.jobid}", "is here twice; the newer is shown")
+                self._health.error(
+                    "clash",
+                    f"job {job.jobid}",
+                    "two live jobs have this id and run number; only the newer is shown",
+                )
             elif twin is not job:
                 self.drop(twin)
         self._choose_among_twins(job)

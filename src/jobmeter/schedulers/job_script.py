@@ -150,4 +150,4 @@ def refusal(line: int, what: str) -> UserError:
 
 
 def unreadable(word: Word, wanted: str) -> UserError:
-    return refusal(word.line, f"has '{printable(word.text[:40])}' where {wanted} must stand")
+    return refusal(word.line, f"has '{printable(word.text[:40])}' where {wanted} is expected")

@@ -40,7 +40,7 @@ def parse_each(
                 parsed.append(result)
         except (ValueError, OverflowError) as error:
             cause = error
-            health.error(source, f"skipped a record of {source}", error)
+            health.error(source, f"collector {source} skipped a record", error)
     if cause and not parsed:
         # That is a format that we do not know, which must not pass for an empty cluster.
         raise CommandError(f"no record could be read: {cause}")

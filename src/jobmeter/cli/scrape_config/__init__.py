@@ -56,7 +56,9 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 def run(flags: argparse.Namespace) -> int:
     if flags.remove and not flags.merge:
-        raise UserError("--remove needs --merge=FILE, the file to take our part out of")
+        raise UserError(
+            "--remove needs --merge=FILE, the file to remove jobmeter's configuration from"
+        )
     jobs = None if flags.remove else _scrape_jobs(flags)
     if flags.merge:
         changed = config_file.edit(flags.merge, flags.format, jobs)
@@ -84,9 +86,12 @@ def _scrape_jobs(flags: argparse.Namespace) -> list[Config]:
                 nodes = formats.listed_nodes_job(node_targets(side.nodes(), flags.agent_port))
     except CommandError as error:
         if not controller:
-            advice = "Name a host that has the list with --cluster.ssh, or use --discovery=http"
+            advice = (
+                "Use --cluster.ssh to name a host that has the scheduler's commands, or use "
+                "--discovery=http"
+            )
             raise UserError(f"cannot list the nodes: {error}. {advice}") from error
         if not nodes:
-            log.warning("no scheduler in reach, so only slurmctld is added: %s", error)
+            log.warning("cannot reach a scheduler, so only slurmctld is added: %s", error)
             return controller
     return [nodes | secured, formats.cluster_job(cluster) | secured, *controller]

@@ -86,7 +86,9 @@ class OpsAgentFormat(PrometheusFormat):
         metrics = _part(config, "metrics", {})
         receiver = _part(_part(metrics, "receivers", {}), _RECEIVER, {})
         if receiver.setdefault("type", "prometheus") != "prometheus":
-            raise ValueError(f"the receiver {_RECEIVER} is not ours: its type is not prometheus")
+            raise ValueError(
+                f"the receiver {_RECEIVER} is not jobmeter's: its type is not prometheus"
+            )
         super().add(_part(receiver, "config", {}), jobs)
         pipelines = _part(_part(metrics, "service", {}), "pipelines", {})
         # In two pipelines, each point would be written twice.
@@ -116,7 +118,11 @@ def _add_rules(config: Config) -> None:
     """Only at the first merge, so that a site can take them out or keep a copy of its own."""
     # Prometheus's agent mode, which needs remote_write, refuses to start with rules.
     if "remote_write" in config and not config.get("rule_files"):
-        log.warning("rule_files is left out, since this may be a Prometheus agent: %s", _RULES)
+        log.warning(
+            "did not add %s to rule_files: the file has remote_write, so this Prometheus may run "
+            "in agent mode, which refuses rules",
+            _RULES,
+        )
     elif not any("jobmeter" in str(file) for file in _part(config, "rule_files", [])):
         config["rule_files"].append(_RULES)
 
@@ -163,7 +169,7 @@ def _warn_of_doubles(jobs: Sequence[Config]) -> None:
         ]
         if twice:
             nodes = some_of("node", twice)
-            log.warning("the job %s scrapes %s too, which doubles sums", _name(job), nodes)
+            log.warning("the scrape job %s scrapes %s too, which doubles sums", _name(job), nodes)
 
 
 def _places(job: Config) -> Iterator[tuple[str, str]]:

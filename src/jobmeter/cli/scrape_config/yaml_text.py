@@ -12,7 +12,7 @@ from yaml_edit import YamlFile
 
 from jobmeter.base import yaml_reader
 
-_SHARED = "it shares the part to change with another, through an anchor or a tag"
+_SHARED = "the part to change is shared with another part, through a YAML anchor or tag"
 
 
 def load(text: str) -> Any:  # noqa: ANN401

@@ -53,7 +53,7 @@ class Callers:
             if names := [caller.user] if caller.user else caller.certificate_names[:_MOST_NAMES]:
                 return self._by_name(names)
         except TimeoutError as error:
-            raise Unanswerable(f"the directory of users gave {error}") from None
+            raise Unanswerable(f"looking up the user (NSS) failed: {error}") from None
         raise Unidentified("the password was not accepted" if request.authorization else "")
 
     def _by_uid(self, uid: int) -> Viewer:

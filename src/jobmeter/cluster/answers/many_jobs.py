@@ -45,7 +45,7 @@ class Turns:
 
         with self._changed:
             if not self._changed.wait_for(is_free, _WAITING_SECONDS):
-                raise Refusal("the history is busy with other questions; ask again", 503)
+                raise Refusal("the history is busy with other queries; try again", 503)
             self._callers.append(caller)
         try:
             yield
@@ -78,7 +78,7 @@ class ManyJobs:
             except HistoryUnavailable as error:
                 if (seconds := time.monotonic() - began) < _WAITING_SECONDS:
                     raise
-                advice = "a shorter period or fewer jobs may be answered in time"
+                advice = "a query for a shorter period or fewer jobs may finish in time"
                 raise Refusal(
                     f"gave up after {seconds:.0f} s, and {advice}: {error}", 503
                 ) from None
@@ -99,8 +99,8 @@ class ManyJobs:
         with self._reading(viewer) as connection:
             if is_costly and listing.has_more_than(connection, chosen, listing.MOST_SORTED):
                 raise Refusal(
-                    f"over {listing.MOST_SORTED:,} jobs can be sorted only by their end; "
-                    "choose fewer, or give a limit"
+                    f"more than {listing.MOST_SORTED:,} jobs can be sorted only by their end "
+                    "time; choose fewer, or give a limit"
                 )
             most = min(limit, listing.PAGE_ROWS)
             page = listing.page(connection, chosen, order, descending, after, most)

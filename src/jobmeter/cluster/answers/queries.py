@@ -78,7 +78,7 @@ def place(query: Query, is_text: bool) -> Place | None:
                 return float(value), row
     except (ValueError, TypeError, OverflowError, RecursionError):
         pass
-    raise Refusal("after must be the `next` of the page before")
+    raise Refusal("after must be the value of `next` from the previous page")
 
 
 def selection(query: Query, viewer: Viewer, cluster: str, now: float) -> Selection:

@@ -88,7 +88,7 @@ def listen(flags: argparse.Namespace, server: Server, cleanup: ExitStack) -> Non
         failure = f"cannot listen on {path}: {error.strerror or error}"
         if given:
             raise UserError(failure) from error
-        log.warning("%s; the history is served on the port alone. See --history.socket", failure)
+        log.warning("%s; the history is served only on the TCP port. See --history.socket", failure)
 
 
 def _public_address(text: str) -> str:

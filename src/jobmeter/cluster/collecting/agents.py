@@ -34,7 +34,7 @@ _NEXT_ADDRESS_SECONDS = 2  # for each of a name's addresses but the last
 _HINTS = {
     400: "it refuses the request",
     401: "the password is missing or wrong",
-    403: "it does not answer this caller",
+    403: "it denies access",
     404: "it keeps no records",
 }
 
@@ -119,7 +119,11 @@ class AgentClient:
         except ssl.SSLError as error:
             cause = f"TLS: {getattr(error, 'verify_message', None) or error.reason or error}"
         except OSError as error:
-            cause = os.strerror(error.errno) if error.errno else str(error) or "it hung up"
+            cause = (
+                os.strerror(error.errno)
+                if error.errno
+                else str(error) or "it closed the connection"
+            )
         except h11.RemoteProtocolError:
             cause = "its answer is cut off, or is not HTTP"
         except Exception as error:
@@ -172,7 +176,7 @@ class AgentClient:
                     _check_size(received := received + len(chunk))
                     http.receive_data(chunk)
                 elif not isinstance(event, h11.InformationalResponse):
-                    raise AgentFailure("it hung up")
+                    raise AgentFailure("it closed the connection")
         return AgentAnswer(bytes(body), is_gzipped)
 
 

@@ -43,8 +43,8 @@ _MOST_UNSTORED_BYTES = 8 << 20
 _LONG_PAGE_BYTES = 64 << 10
 _RETRY = Backoff(1, 30)
 _HELD = {
-    "newer_format": "its records are of a newer release, and wait until cluster mode is upgraded",
-    "verdicts_behind": "too many of its records wait for the scheduler's verdicts",
+    "newer_format": "its records come from a newer release; upgrade cluster mode to store them",
+    "verdicts_behind": "too many of its records are waiting for the scheduler to report their runs",
     "bad_cursor": "its answer has a cursor that cannot be stored",
 }
 
@@ -287,8 +287,8 @@ class RecordCollector:
             self._health.count("history")
             if self._failing_since == math.inf:
                 log.warning(
-                    "%s. Series are served, but no job is stored until this is mended."
-                    " See --history.database and --no-history",
+                    "%s. Metrics are still served, but no job is stored until this is fixed. See "
+                    "--history.database and --no-history",
                     error,
                     extra={"fields": {"source": "history"}},
                 )

@@ -57,7 +57,7 @@ class ProcReader:
     def note_failure(self, pid: int, number: int) -> None:
         if number != errno.ESRCH:
             cause = (
-                "not what the kernel writes there"
+                "the content is not in the format that the kernel writes"
                 if number == errno.EBADMSG
                 else os.strerror(number)
             )

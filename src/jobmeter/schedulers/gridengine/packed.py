@@ -35,7 +35,7 @@ def parse(content: bytes) -> Fields:
     try:
         return _Unpacker(content).element(_JOB_LAYOUT, 0)
     except struct.error:
-        raise ValueError("the file is cut") from None
+        raise ValueError("the file is truncated") from None
 
 
 class _Unpacker:
@@ -88,7 +88,7 @@ class _Unpacker:
     def _string(self) -> str:
         start, end = self._at, self._content.find(b"\0", self._at)
         if end < 0:
-            raise ValueError("the file is cut")
+            raise ValueError("the file is truncated")
         self._at = end + 1
         return as_text(self._content[start : min(end, start + LONGEST_FACT)])
 

@@ -59,7 +59,9 @@ def parse(content: bytes) -> JobFile:
     """Raises `ValueError`."""
     found = parse_pbs_records(content)
     if not found:
-        raise ValueError("no whole list of attributes: the file is cut, or is no PBS job file")
+        raise ValueError(
+            "found no complete list of attributes: the file is truncated, or is not a PBS job file"
+        )
     start, records = found
     attributes = {}
     for name, resource, value in records:

@@ -53,7 +53,7 @@ class SlurmGpuSide(GpuSide):
         slurm_conf, gres_conf = self._files(allocation_of(facts).slurm_conf)
         if not (slurm_conf or gres_conf):
             if items:
-                raise ValueError("found no gres.conf to say what Slurm's GPU indices mean")
+                raise ValueError("found no gres.conf to map Slurm's GPU indices to devices")
             return []
         node_name = allocation_of(facts).node_name or self._node.hostname.partition(".")[0]
         gres = self._gres(slurm_conf, gres_conf, node_name)

@@ -25,7 +25,9 @@ _OF_PROLOG = "PROLOG_"
 def check_only_root_writes(node: Node, path: Path) -> None:
     status = os.stat(path)
     if status.st_uid not in node.trusted_owners or status.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
-        raise OSError(errno.EPERM, "ignored, since others than root can write it", str(path))
+        raise OSError(
+            errno.EPERM, "ignored, since users other than root can write to it", str(path)
+        )
 
 
 def is_closed_to_us(directory: Path) -> bool:

@@ -89,9 +89,11 @@ def _parse(content: bytes) -> ElementTree.Element:
     try:
         job = ElementTree.fromstring(_NOT_XML.sub("\ufffd", text))
     except ElementTree.ParseError as error:
-        raise ValueError(f"cut, or not the XML of Torque 5 and later: {error}") from error
+        raise ValueError(
+            f"the file is truncated, or is not in the XML format of Torque 5 and later: {error}"
+        ) from error
     if job.tag != "job":
-        raise ValueError("XML, but no job")
+        raise ValueError("the file is XML, but does not describe a job")
     return job
 
 

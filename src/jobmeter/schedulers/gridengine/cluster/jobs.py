@@ -61,7 +61,7 @@ def parse_numbers(table: str) -> set[str]:
 
 def _state(letters: str) -> str:
     if not re.fullmatch("[dESTPNhRqrstwx]+", letters):
-        raise ValueError(f"{letters[:40]!r} is not a job state that we know")
+        raise ValueError(f"{letters[:40]!r} is not a known job state")
     if "q" in letters:
         return "pending"
     if set(letters) & set("dx"):

@@ -60,7 +60,7 @@ def _whole(parts: Iterable[bytes], root: bytes) -> Iterator[bytes]:
             depth, seen = depth + (-1 if closes else not is_empty), True
         yield block
     if depth or not seen:
-        raise CommandError("the reply from Grid Engine is cut short, or is not its XML")
+        raise CommandError("the reply from Grid Engine is cut short, or is not the expected XML")
 
 
 def unescape(escaped: str) -> str:

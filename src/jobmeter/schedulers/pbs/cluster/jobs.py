@@ -168,7 +168,7 @@ class QstatJsonReader:
         if not state:
             if letter == "M":  # moved to another server
                 return None
-            raise ValueError(f"{letter[:40]!r} is not a job state that we know")
+            raise ValueError(f"{letter[:40]!r} is not a known job state")
         cpus, gpus, memory_bytes, time_limit, request = asked
         # The figures in brackets would only defeat the cache.
         reason = (hold or _reason_in(comment.partition(" (")[0])) if state == "pending" else ""

@@ -75,7 +75,9 @@ def _find_indent(chunks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
         document = json.loads(as_text(head))
         indented = json.dumps(document, indent="\t", ensure_ascii=False)
     except (ValueError, RecursionError):
-        raise CommandError(f"the reply from PBS is not its JSON: {bytes(head[:60])!r}") from None
+        raise CommandError(
+            f"the reply from PBS is not the expected JSON: {bytes(head[:60])!r}"
+        ) from None
     return b"\t", iter([indented.encode(errors="replace")])
 
 

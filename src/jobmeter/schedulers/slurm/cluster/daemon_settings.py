@@ -55,7 +55,10 @@ class DaemonSettings:
             self._learn_rank(runner)
         except CommandError as error:
             if self._sees_all is None:
-                cause = f"{setting} from all but operators, and we cannot tell who we are"
+                cause = (
+                    f"{setting} from all but operators, and jobmeter cannot determine whether its "
+                    "user is one"
+                )
                 raise CommandError(f"{cause}: {error}") from error
         if not self._sees_all:
             raise CommandError(

@@ -62,7 +62,11 @@ class JobDetails:
             reply = self._runner.chunks("scontrol", "-a", "-d", "-o", "show", "job")
             answers = _answers(reply, waits)
         except CommandError as error:
-            self._health.error("jobs", "new jobs' GPUs are taken from their requests", error)
+            self._health.error(
+                "jobs",
+                "scontrol failed, so the GPUs of new jobs are taken from their requests",
+                error,
+            )
         else:
             self._known = {job.jobid: (_stage(job), answers.get(job.jobid, "")) for job in jobs}
         now = time.monotonic()

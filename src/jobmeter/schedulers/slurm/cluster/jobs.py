@@ -127,7 +127,7 @@ def _status(
 ) -> tuple[tuple[str, ...], str, str, str, str]:
     """Queues, our state and reason, and Slurm's."""
     if not (state := _STATES.get(slurm_state)):
-        raise ValueError(f"{slurm_state[:40]!r} is not a job state that we know")
+        raise ValueError(f"{slurm_state[:40]!r} is not a known job state")
     reason = ""
     if state == "pending":
         reason = "held" if slurm_state in _HELD_STATES else _reason(slurm_reason)

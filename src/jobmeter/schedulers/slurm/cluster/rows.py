@@ -41,7 +41,7 @@ def rows(
         if len(fields) < width:
             continue
         if len(fields) > width or "\n" in fields[0]:
-            yield ValueError("a line that is no row")
+            yield ValueError("a line that is not in the expected format")
             fields = fields[-width:]
             fields[0] = fields[0].rpartition("\n")[2]
         yield maker.from_fields(fields)
