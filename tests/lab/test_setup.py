@@ -53,8 +53,8 @@ def test_the_five_steps_end_in_a_report(site):
     print(report)
     for words in (
         *("jobmeter.service is running", "jobmeter-cluster.service is running"),
-        *("the hook is wired", "the history at http://head:9341 answers", "agents: 1 of 1"),
-        *("Prometheus has the agents of node node1", "Prometheus evaluates"),
+        *("the hook is set up", "the history at http://head:9341 answers", "agents: 1 of 1"),
+        *("Prometheus has metrics from the agents of node node1", "Prometheus evaluates"),
     ):
         assert re.search(f"^ok .*{words}", said, re.MULTILINE)
     assert re.search(r"CPU .*\n *Memory .* of 1\.0 GiB", report)

@@ -251,7 +251,7 @@ class StateKeeper(JobObserver):
             try:
                 run = self._reader.restore(contents.runs.pop(record_id), time)
             except Exception as error:
-                self._health.error("state", "a run in the checkpoint", repr(error))
+                self._health.error("state", "cannot restore a saved run", repr(error))
                 continue
             if run.saved.is_final:
                 run.meter.drop_trace()

@@ -51,7 +51,7 @@ def _build(kind: Any, plain: Any) -> Any:
     if isinstance(plain, dict):
         return _build_fields(kind, plain)
     if kind in (int, bool, str, float) and not isinstance(plain, kind | int):
-        raise TypeError(f"{plain!r} is no {kind.__name__}")
+        raise TypeError(f"{plain!r} is not of type {kind.__name__}")
     return plain
 
 

@@ -42,7 +42,7 @@ class Peers:
             self._kernel = socket.socket(socket.AF_NETLINK, socket.SOCK_DGRAM, _NETLINK_SOCK_DIAG)
             self._kernel.setblocking(False)
         except OSError as error:
-            log.warning("cannot tell this host's users apart: netlink: %s", error.strerror)
+            log.warning("cannot identify local users' connections: netlink: %s", error.strerror)
 
     def close(self) -> None:
         if self._kernel:

@@ -99,7 +99,7 @@ def _choose_ciphers(context: ssl.SSLContext, names: Collection[str]) -> None:
 
 def _refuse_passphrase() -> NoReturn:
     """Rejects an encrypted key, whose passphrase OpenSSL would ask for on the terminal."""
-    raise UserError("the TLS key has a passphrase; `openssl pkey` writes it without")
+    raise UserError("the TLS key has a passphrase; remove it with `openssl pkey`")
 
 
 def _name(key: str, pem: Pem) -> str:

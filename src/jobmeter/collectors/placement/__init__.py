@@ -17,7 +17,8 @@ class PlacementDeclaration(LooksDeclaration):
         JOB.series(
             "hpc_job_runqueue_wait_seconds_total",
             RUNQUEUE_WAIT,
-            "Time that its threads waited for a core. It lacks those that were never seen.",
+            "Time that the job's threads waited in a run queue for a core. Threads that were never"
+            " sampled are not included.",
             9,
         ),
     )

@@ -20,10 +20,20 @@ class SyscallsDeclaration(LooksDeclaration):
     name = "syscalls"
     summary = "the bytes that jobs' processes pass through read and write calls"
     families = (
-        JOB.series("hpc_job_syscall_read_bytes_total", TOTALS[0], "Bytes through read calls."),
-        JOB.series("hpc_job_syscall_written_bytes_total", TOTALS[1], "Bytes through write calls."),
-        JSON_ONLY.series("hpc_job_syscall_reads_total", TOTALS[2], "Read calls."),
-        JSON_ONLY.series("hpc_job_syscall_writes_total", TOTALS[3], "Write calls."),
+        JOB.series(
+            "hpc_job_syscall_read_bytes_total",
+            TOTALS[0],
+            "Bytes that the job's processes read through system calls.",
+        ),
+        JOB.series(
+            "hpc_job_syscall_written_bytes_total",
+            TOTALS[1],
+            "Bytes that the job's processes wrote through system calls.",
+        ),
+        JSON_ONLY.series("hpc_job_syscall_reads_total", TOTALS[2], "Number of read system calls."),
+        JSON_ONLY.series(
+            "hpc_job_syscall_writes_total", TOTALS[3], "Number of write system calls."
+        ),
     )
     kept = VANISHED
     timeout = 1
@@ -45,7 +55,7 @@ class SyscallsDeclaration(LooksDeclaration):
 
     def findings_when_unneeded(self) -> Iterable[Finding]:
         if self.surroundings.node.has_our_processes and not self._may_read_all:
-            yield Finding("ok", "other users' read and write calls need cap_sys_ptrace to be seen")
+            yield Finding("ok", "counting other users' read and write calls needs cap_sys_ptrace")
 
     def _may_read(self, job: JobView) -> bool:
         return self._may_read_all or job.facts.uid == os.getuid()
