@@ -20,7 +20,7 @@ from pathlib import Path
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.support.exporters import Exporter
+from tests.support.exporters import Exporter, password
 from tests.support.fake_node.pbs import PROFESSIONAL, pbs_job_file
 from tests.support.real_cgroups import JOINED, MOUNT, RealCgroups
 from tests.support.sample_jobs import pbs_attributes
@@ -207,7 +207,11 @@ def differences(node: Node, peer: Exporter, ours: Exporter) -> tuple[Counter[str
 
 
 def compare(node: Node, title: str, peer: list[str], ours: list[str]) -> bool:
-    with Exporter(peer) as theirs, Exporter(ours) as our_own:
+    with contextlib.ExitStack() as stack:
+        # Only a caller that logs in is told programs' names.
+        flag, headers = password(stack.enter_context(tempfile.TemporaryDirectory()))
+        theirs = stack.enter_context(Exporter(peer))
+        our_own = stack.enter_context(Exporter([*ours, flag], headers))
         # The kernel goes on settling a stopped job's accounts for a few seconds.
         for _ in range(_ATTEMPTS):
             explained, unexplained = differences(node, theirs, our_own)

@@ -8,7 +8,8 @@
 /* The marks span a minute, which is a whole number of the usual scrape intervals. */
 #define MARK_PERIOD (5 * SECOND)
 #define SHORTEST_MEAN (15 * SECOND)
-#define MARGIN 0.9
+/* What the other threads use comes in bursts, and is known only afterwards. */
+#define MARGIN 0.8
 /* Of the sampler's share. However busy the rest is, as in a flood of requests, these remain. */
 #define LEAST_FOR_DEAR_READS 0.125
 

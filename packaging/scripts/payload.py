@@ -35,6 +35,7 @@ COPIES = {
     "packaging/systemd/jobmeter.tmpfiles": "usr/lib/tmpfiles.d/jobmeter.conf",
     "packaging/systemd/jobmeter.rules": "usr/lib/udev/rules.d/70-jobmeter.rules",
     "README.md": "usr/share/doc/jobmeter/README.md",
+    "CHANGELOG.md": "usr/share/doc/jobmeter/CHANGELOG.md",
 }
 DIRECTORIES = {
     "packaging/examples/*": "usr/share/jobmeter",

@@ -87,7 +87,13 @@ class Agent:
 
             reader = entries.EntryReader(sampler, collectors, plan.slots)
             self.state = keeper.StateKeeper(
-                state_directory, node, reader, self.json_jobs, memos, clock
+                state_directory,
+                node,
+                reader,
+                self.json_jobs,
+                memos,
+                self._schedulers_hide_jobs,
+                clock,
             )
 
         self._inbox = inbox = Inbox()
@@ -138,7 +144,13 @@ class Agent:
 
     @property
     def scheduler_hides_jobs(self) -> bool:
-        return any(scheduler.hides_jobs for scheduler in self.schedulers)
+        """After a boot the records are there before the scheduler's settings may be."""
+        told = self._schedulers_hide_jobs()
+        return bool(self.state and self.state.were_jobs_hidden) if told is None else told
+
+    def _schedulers_hide_jobs(self) -> bool | None:
+        known = [each.hides_jobs for each in self.schedulers if each.hides_jobs is not None]
+        return any(known) if known else None
 
     def stalled(self) -> list[str]:
         """Those of the threads that a scrape depends on which have stood still for too long."""

@@ -2,6 +2,7 @@
 
 import datetime
 import json
+import logging
 import re
 import socket
 import subprocess
@@ -11,6 +12,8 @@ import bcrypt
 import pytest
 import trustme
 
+from jobmeter.cli.doctor.service import Service
+from jobmeter.cli.main import main
 from jobmeter.schedulers.slurm.diagnosis import HOOK_LINE
 from tests.support.exporters import JOBMETER, free_port
 from tests.support.fake_node import FakeNode
@@ -128,6 +131,19 @@ def test_the_hook_must_be_in_both_scripts(node, wired, said):
     assert (HOOK_LINE in told) == (len(wired) < 2)
     for setting in ("Prolog", "Epilog"):
         assert (f"{setting}=/etc/slurm/prolog-epilog" in told) == (setting not in wired)
+
+
+def test_an_agent_that_another_unit_runs(node, monkeypatch, capsys):
+    monkeypatch.setattr(Service, "_state", {"UnitFileState": "disabled", "Result": "success"})
+    monkeypatch.setattr(logging.root, "handlers", [])
+    node.write("etc/jobmeter/client.yml", "history: http://127.0.0.1:1\n")
+    words = ["doctor", f"--path.rootfs={node.rootfs}"]
+    with service(node) as address:
+        main(words)
+        assert "this host's jobs are not checked" in capsys.readouterr().out
+        main([*words, f"--web.listen-address={address}"])
+    said = capsys.readouterr().out
+    assert "Slurm: spool" in said and "systemctl enable" not in said
 
 
 def test_a_history_that_does_not_answer(node):

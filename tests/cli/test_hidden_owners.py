@@ -6,12 +6,11 @@ import re
 import stat
 import subprocess
 
-import bcrypt
 import pytest
 
 from jobmeter.export import labels
 from jobmeter.model.owners import page_without_owners, without_owner
-from tests.support.exporters import JOBMETER
+from tests.support.exporters import JOBMETER, password
 from tests.support.fake_node import ALICE, FakeNode
 from tests.support.pages import Page
 from tests.support.paths import DATA
@@ -49,7 +48,6 @@ def test_no_route_tells_an_owner(node):
     assert [route for route, body in answers.items() if re.search(TELLING, body)] == []
     page = Page(answers["/metrics"])
     assert (page.job(7, "cpu_usage_seconds_total"), page.lint().count("hpc_")) == (42, 0)
-    assert json.loads(answers["/api/v1/records?jobid=8"])["owners_are_public"] is False
 
 
 @pytest.mark.parametrize("flag", ["--web.allow=127.0.0.1", "--no-web.hide-owners"])
@@ -62,6 +60,8 @@ def test_a_filter_by_user_tells_nothing_either(node):
         for query in ("user=alice", "q=plot-42", "q=physics"):
             assert b"?job=7" not in agent.get(f"/?{query}")
         assert b"?job=7" in agent.get("/")
+        top = [*JOBMETER, "top", "--once", "--user=alice", f"--agent=127.0.0.1:{agent.port}"]
+        assert "The agent hides jobs' users" in subprocess.check_output(top, text=True)
 
 
 def test_the_flag_hides_them_where_the_node_cannot_tell(tmp_path):
@@ -79,6 +79,18 @@ def test_a_configuration_that_goes_missing_unhides_nothing(node):
         node.slurm.prolog(9, SLURMD_NODENAME="another")
         wait_for(lambda: agent.page().find("hpc_job_info", jobid=9))
         assert b"alice" not in agent.get()
+
+
+def test_records_stay_hidden_until_the_configuration_says_otherwise(node):
+    every_route(node)
+    (node.rootfs / "etc/slurm/slurm.conf").unlink()  # as on a configless node before slurmd is up
+    with node.agent() as agent:
+        assert json.loads(records := agent.get("/api/v1/records"))["records"]
+        assert not re.search(TELLING, (records + agent.get()).decode())
+    node.write("etc/slurm/slurm.conf", "ClusterName=lab\n")
+    with node.agent() as agent:
+        assert b"alice" in agent.get("/api/v1/records")
+        wait_for(lambda: not (node.rootfs / "var/lib/jobmeter-agent/hidden-jobs").exists())
 
 
 def test_the_hooks_files_are_closed_to_users(node):
@@ -107,11 +119,8 @@ def test_a_users_own_reading_shows_no_more_than_the_scheduler(node, words):
 
 
 def test_a_password_shows_them(node, tmp_path):
-    hashed = bcrypt.hashpw(b"b", bcrypt.gensalt(4)).decode()
-    (config := tmp_path / "web.yml").write_text(f"basic_auth_users: {{a: '{hashed}'}}")
-    with node.agent(
-        f"--web.config.file={config}", headers={"Authorization": "Basic YTpi"}
-    ) as agent:
+    flag, headers = password(tmp_path)
+    with node.agent(flag, headers=headers) as agent:
         assert agent.page().find("hpc_job_info", user="alice", account="physics", name="plot-42")
 
 

@@ -307,6 +307,13 @@ def test_a_new_node_list_keeps_what_the_site_added_to_our_job(slurm, run, check,
     assert "  scheme: https  # since March\n" in file.read_text()
 
 
+@pytest.mark.parametrize("form", ["prometheus", "ops-agent"])
+def test_a_second_merge_keeps_cluster_modes_address(slurm, run, tmp_path, form):
+    flags = f"--merge={tmp_path}/config.yml", f"--format={form}"
+    run(*flags, "--cluster.address=head:9341")
+    assert "nothing to change" in run(*flags)
+
+
 def test_our_receiver_is_taken_out_of_a_pipeline_that_the_site_moved_it_to(site, run, tmp_path):
     (file := tmp_path / "config.yaml").write_text(OPS_AGENT.replace("cs]", "cs, jobmeter]"))
     run(OPS, CONTROLLER, f"--merge={file}")

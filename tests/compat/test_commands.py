@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from jobmeter.cli import agent, main
-from tests.support.exporters import Exporter, free_port, installed
+from tests.support.exporters import Exporter, free_port, installed, password
 from tests.support.fake_node import MIB, write
 from tests.support.pages import Page
 from tests.support.sample_jobs import sample_cgroup, sample_pbs_job
@@ -179,9 +179,12 @@ def test_cgroup_exporter_with_its_flags_and_two_addresses(v1, tmp_path):
     second = free_port()
     flags = ["--config.paths", "/slurm", f"--path.cgroup.root={v1.cgroups}", f"@{tmp_path}/flags"]
     flags += [f"--path.proc.root={tmp_path}/proc", f"--web.listen-address=127.0.0.1:{second}"]
+    flag, headers = password(tmp_path)
+    with Exporter([installed("cgroup_exporter"), *flags, flag], headers) as exporter:
+        assert exporter.page().value("cgroup_process_exec_count", exec="/opt/solver") == 1
     with Exporter([installed("cgroup_exporter"), *flags, "--web.config.file="]) as exporter:
         page = exporter.page()
-        assert page.value("cgroup_process_exec_count", exec="/opt/solver") == 1
+        assert page.find("cgroup_info") and "/opt/solver" not in page.text
         assert all(sample.name.startswith("cgroup_") for sample in page.samples)
         assert get(second, "/metrics")[2].decode() == page.text
         for path in ("/", "/api/v1/jobs", "/other"):

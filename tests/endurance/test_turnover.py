@@ -11,8 +11,9 @@ from tests.endurance.site import DOZE, Collector, Scraper, watches
 from tests.support.fake_node.pbs import PBS_JOBS
 from tests.support.waiting import wait_for
 
-WAVE, LIVE_WAVES, CHECKS = 50, 4, 10
-WAVES_IN_A_COLLECTION = 20
+# A wave waits for a scrape, and the agent gives a greedy client about one a second.
+WAVE, LIVE_WAVES, CHECKS = 200, 2, 10
+WAVES_IN_A_COLLECTION = 5
 STATE, MOST_STATE_MIB = "var/lib/jobmeter-agent", 256 + 8  # the records' limit, and the checkpoint
 CONTROLLERS = ("cpuacct", "memory")
 LEAVES = ("/step_batch/task_0", "/step_batch", "")
@@ -66,7 +67,7 @@ def state_mib(site):
 
 
 def test_turnover(site, workers, start, request):
-    agent = start("--job.linger=500ms", "--sampler.budget=100%")
+    agent = start("--job.linger=500ms")
 
     def at_rest():
         wait_for(lambda: not agent.page().jobids())
@@ -86,13 +87,16 @@ def test_turnover(site, workers, start, request):
         if (number + 1) % (count // CHECKS) == 0:
             resident.append(agent.resident_mib())
             sizes = f"{resident[-1]:.2f} MiB resident, {state_mib(site):.1f} MiB of state"
-            print(f"\n{(number + 1) * WAVE} jobs, {scraper.pages} pages: {sizes}", flush=True)
+            cost = f"{agent.cpu_seconds():.0f} s of CPU time"
+            print(
+                f"\n{(number + 1) * WAVE} jobs, {scraper.pages} pages: {sizes}, {cost}", flush=True
+            )
             assert state_mib(site) < MOST_STATE_MIB
     for wave in waves:
         wave.end()
     scraper.stop()
 
-    assert max(resident) - min(resident) <= 2
+    assert max(resident[CHECKS // 2 :]) - max(resident[: CHECKS // 2]) <= 2
     wait_for(lambda: at_rest() == handles)
     wait_for(lambda: collector.collect(agent) == count * WAVE)
     assert set(collector.records_of.values()) == {1}

@@ -11,6 +11,8 @@ import tempfile
 import time
 from pathlib import Path
 
+import bcrypt
+
 from tests.support.pages import Page
 from tests.support.waiting import wait_for
 
@@ -20,6 +22,13 @@ JOBMETER = [sys.executable, "-m", "jobmeter"]
 def installed(name):
     """One of the commands that installing the project makes."""
     return Path(sys.executable).with_name(name)
+
+
+def password(directory):
+    """A flag that sets one, and the headers that give it."""
+    file = Path(directory, "password.yml")
+    file.write_text(f"basic_auth_users: {{a: '{bcrypt.hashpw(b'b', bcrypt.gensalt(4)).decode()}'}}")
+    return f"--web.config.file={file}", {"Authorization": "Basic YTpi"}
 
 
 def free_port():

@@ -658,7 +658,7 @@ cdef class Meter:
         )
 
     def lasting_values(self):
-        """By name, all but the instants: each value, and the part of it from earlier cgroups.
+        """By name, all but the instants: each value, with any part of it from earlier cgroups.
 
         Also a list of major, minor and the same for each block device.
         """
@@ -807,7 +807,7 @@ cdef dict named_values(dict positions, const uint64_t *values, const uint64_t *c
     cdef dict named = {}
     for name, at in positions.items():
         if values[at] != c.ABSENT:
-            named[name] = (values[at], carried[at])
+            named[name] = [values[at], carried[at]] if carried[at] else <object>values[at]
     return named
 
 
@@ -817,7 +817,8 @@ cdef fill_values(dict positions, dict named, uint64_t *values, uint64_t *carried
         values[at], carried[at] = c.ABSENT, 0
     for name in named.keys() & positions.keys():
         at = positions[name]
-        values[at], carried[at] = named[name]
+        told = named[name]
+        values[at], carried[at] = (told, 0) if isinstance(told, int) else told
 
 
 cdef list subdirectories(str path):

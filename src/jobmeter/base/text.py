@@ -22,3 +22,7 @@ def natural(text: str) -> list[str | int]:
     """A sort key that puts `node9` before `node10`."""
     parts = re.split(r"([0-9]{1,18})", text)
     return [int(part) if index % 2 else part for index, part in enumerate(parts)]
+
+
+def counted(count: float, noun: str) -> str:
+    return f"{count:g} {noun}{'' if count == 1 else 's'}"

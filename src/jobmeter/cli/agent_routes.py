@@ -6,7 +6,12 @@ from functools import partial
 
 from jobmeter.agent import Agent
 from jobmeter.base.errors import UserError
-from jobmeter.model.owners import page_without_owners, without_owner
+from jobmeter.model.owners import (
+    OWNERS_HEADER,
+    page_without_owners,
+    page_without_programs,
+    without_owner,
+)
 from jobmeter.model.record import RECORDS_PATH, Censor, RunRecord, without_programs
 from jobmeter.state.record_log import encode
 from jobmeter.state.route import RecordsRoute
@@ -50,14 +55,17 @@ class AgentRoutes:
         return None if request.caller.is_authenticated else without_programs
 
     def _metrics(self, request: Request) -> Response:
-        page = self._agent.metrics(is_scrape="peek" not in request.query)
+        page: bytes | bytearray = self._agent.metrics(is_scrape="peek" not in request.query)
+        if not request.caller.is_authenticated:
+            page = page_without_programs(page)
         is_hidden = self._hides_owners_from(request)
         return Response(page_without_owners(page) if is_hidden else page, METRICS_TYPE)
 
     def _healthz(self, request: Request) -> Response:
         if stalled := self._agent.stalled():
             return Response(f"stalled: {', '.join(stalled)}".encode(), status=503)
-        return Response(b"OK")
+        is_public = not (self._hides_owners or self._demands_login())
+        return Response(b"OK", headers={OWNERS_HEADER: "public" if is_public else "hidden"})
 
     def _visible_jobs(self, request: Request, jobid: str | None) -> Iterator[RunRecord]:
         found = self._agent.each_job(jobid)
@@ -85,9 +93,7 @@ class AgentRoutes:
                 body = records.after(request.query.get("after", ""), self._censor(request))
             else:
                 unfinished = list(map(keeper.record_of, self._agent.unfinished_runs(jobid)))
-                is_public = not (self._hides_owners or self._demands_login())
-                censor = self._censor(request)
-                body = records.of_job(jobid, unfinished, censor, owners_are_public=is_public)
+                body = records.of_job(jobid, unfinished, self._censor(request))
         except (UserError, OSError) as error:
             status = 400 if isinstance(error, UserError) else 503
             return Response(f"{error}\n".encode(), status=status)

@@ -12,6 +12,7 @@ from jobmeter.base.commands import CommandError, NotInstalled, Runner
 from jobmeter.base.errors import UserError
 from jobmeter.base.findings import Finding
 from jobmeter.base.health import Health
+from jobmeter.base.text import counted
 from jobmeter.cluster import settings
 
 if TYPE_CHECKING:
@@ -49,6 +50,7 @@ class Examination:
 
     def _examine(self, runner: Runner) -> Iterator[Finding]:
         # Only now, so that `doctor` on a node does not load prometheus-client.
+        from jobmeter.cluster.collecting import diagnosis
         from jobmeter.cluster.poll import Poller
 
         flags, health = self._flags, Health()
@@ -65,7 +67,7 @@ class Examination:
         # The findings say what the poll would log.
         logging.getLogger("jobmeter.base.health").setLevel(logging.ERROR)
         snapshot = poller.poll()
-        self.scheduler_hides_jobs = snapshot.hides_jobs
+        self.scheduler_hides_jobs = snapshot.hides_jobs is not False
         yield Finding("ok", f"{snapshot.scheduler} {snapshot.version} on {runner.place}")
         yield from _answers(snapshot, health)
         assert poller.side
@@ -79,12 +81,12 @@ class Examination:
             with contextlib.suppress(CommandError):
                 yield from poller.side.findings()
         if flags.history:
-            from jobmeter.cluster.collecting import diagnosis
-
             yield from diagnosis.of_history(flags, poller.cluster_name)
-            if snapshot.inventory:
-                hiding = self._adding_to_agents("--web.hide-owners") if snapshot.hides_jobs else ""
-                yield from diagnosis.of_agents(flags, snapshot.inventory, hiding)
+        if snapshot.inventory and snapshot.hides_jobs:
+            hiding = self._adding_to_agents("--web.hide-owners")
+            yield from diagnosis.of_owners(flags, snapshot.inventory, hiding)
+        if snapshot.inventory and flags.history:
+            yield from diagnosis.of_records(flags, snapshot.inventory)
 
 
 def _fix_for(error: CommandError, flags: argparse.Namespace) -> str:
@@ -103,7 +105,7 @@ def _answers(snapshot: AnySnapshot, health: Health) -> Iterator[Finding]:
         yield Finding("ok", f"jobs: {waiting} pending, {running} running")
     if snapshot.inventory:
         nodes, queues = len(snapshot.inventory.present()), len(snapshot.inventory.queues)
-        yield Finding("ok" if nodes else "warn", f"nodes: {nodes}, in {queues} queues")
+        yield Finding("ok" if nodes else "warn", f"nodes: {nodes}, in {counted(queues, 'queue')}")
     for collector, cause in snapshot.failures.items():
         if cause:
             fix = "raise --cluster.timeout" if collector in snapshot.timed_out else ""

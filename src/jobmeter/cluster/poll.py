@@ -72,7 +72,6 @@ class Poller:
             snapshot.scheduler, snapshot.version = self.side.name, version
             errors = self._health.errors()["jobs"]
             self._ask_the_rest(snapshot, self.side)
-            snapshot.hides_jobs = self.side.hides_jobs()
             snapshot.skipped_jobs = self._health.errors()["jobs"] > errors
             self._count_events(snapshot)
         else:
@@ -80,6 +79,7 @@ class Poller:
                 snapshot.failures[collector] = snapshot.failures["version"]
             if snapshot.timed_out:
                 snapshot.timed_out.update(snapshot.failures)
+        snapshot.hides_jobs = self.side.hides_jobs() if self.side else None
         self._offered = list(snapshot.failures)
         return snapshot
 

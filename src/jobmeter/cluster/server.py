@@ -171,7 +171,8 @@ class ClusterServer:
         series = bytes(page)
         add_poll_times(times := PageWriter(), snapshot.time)
         metrics = series + bytes(times)
-        hides = snapshot.hides_jobs if self._hides_owners is None else self._hides_owners
+        may_hide = snapshot.hides_jobs is not False
+        hides = may_hide if self._hides_owners is None else self._hides_owners
         return Published(
             snapshot.scheduler, metrics, targets, extra_pages, snapshot.failures, hides
         )

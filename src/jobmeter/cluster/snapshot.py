@@ -39,7 +39,7 @@ class Snapshot(Generic[AnyJob, AnyNode]):
     # Each collector that this site offers, with the cause if it failed.
     failures: dict[str, str] = field(default_factory=dict)
     timed_out: set[str] = field(default_factory=set)  # those of them that missed a deadline
-    hides_jobs: bool = False  # the scheduler does, from other users
+    hides_jobs: bool | None = None  # the scheduler does, from other users. None is unknown
     skipped_jobs: bool = False  # some record of the listing could not be read
     # With this poll, all jobs that ended in this span have been told. Later ones may still come.
     finished_span: tuple[float, float] | None = None

@@ -52,6 +52,7 @@ class HugePagesDeclaration(Declaration):
     summary = "the huge pages that jobs' processes have mapped, on a node with a pool of them"
     interval = 0.75
     at_scrape = True
+    need_depends_on_jobs = False
 
     def __init__(self, surroundings: Surroundings) -> None:
         super().__init__(surroundings)

@@ -122,6 +122,7 @@ class Declaration:
     # Of each of `Services.calls`. A round with no progress for twice as long counts as hanging.
     timeout: float = 2
     knows_all_jobs = False  # it must, so a command that runs inside one goes without it
+    need_depends_on_jobs = True  # or else a job's later changes do not ask `is_needed` again
     order = 0  # the lower takes its first round earlier
 
     def __init__(self, surroundings: Surroundings) -> None:

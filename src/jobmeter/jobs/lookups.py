@@ -30,6 +30,9 @@ _TIME_TO_START_A_TASK = 10
 # A cgroup that was there before the agent is not being set up, so there is no hurry.
 _IDENTIFY = {False: Backoff(0.01), True: Backoff(30)}
 _INSPECT = {False: Backoff(0.01, 30), True: Backoff(30, 30)}
+# One of root's processes can become the owner's with no other sign. However many jobs have no
+# owner, one is asked again in so many seconds on average.
+_SPAN_OF_A_RETRY = 10
 _REREAD = Backoff(0.01, _YOUTH)
 
 
@@ -44,6 +47,13 @@ class TrackerParts(NamedTuple):
     calls: DeadlineRunner
     clock: Clock
     health: Health
+
+
+class _Inspection(NamedTuple):
+    """The last one of a cgroup whose facts are not complete."""
+
+    outline: object  # None if there is more to ask even while that stays the same
+    ownerless_at: float  # its moment if it found no owner, else infinite
 
 
 class Lookups:
@@ -64,7 +74,7 @@ class Lookups:
         self._clock = parts.clock
         self._health = parts.health
         self._unidentified: dict[Cgroup, None] = {}
-        self._half_known: dict[Cgroup, object] = {}  # each with its outline when last inspected
+        self._half_known: dict[Cgroup, _Inspection] = {}
         self._by_jobid: dict[str, list[Cgroup]] = {}
         self._due: dict[str, float] = {}
         self._incomplete_since: dict[str, float] = {}
@@ -256,12 +266,14 @@ class Lookups:
         cgroup.ask_at = math.inf if complete else self._next_look(cgroup)
         self._half_known.pop(cgroup, None)
         if not complete:
-            has_owner = answer and facts.uid is not None
-            is_answered = has_owner and not self.scheduler.awaits_answer(facts)
-            self._half_known[cgroup] = outline if is_answered else None
+            is_answered = answer and not self.scheduler.awaits_answer(facts)
+            ownerless_at = self._clock.monotonic() if facts.uid is None else math.inf
+            self._half_known[cgroup] = _Inspection(outline if is_answered else None, ownerless_at)
 
     def _look_again(self, cgroup: Cgroup) -> None:
-        if self._half_known[cgroup] == self._cgroups.outline(cgroup):
+        outline, ownerless_at = self._half_known[cgroup]
+        retry_at = ownerless_at + _SPAN_OF_A_RETRY * len(self._half_known)
+        if self._clock.monotonic() < retry_at and outline == self._cgroups.outline(cgroup):
             cgroup.ask_at = self._next_look(cgroup)
         else:
             self.touch(cgroup)

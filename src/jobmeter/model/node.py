@@ -39,7 +39,7 @@ class Node:
                 path = inside if os.path.lexists(inside) else path
         return path
 
-    @property
+    @cached_property
     def is_this_machine(self) -> bool:
         return self.rootfs == Path("/")
 

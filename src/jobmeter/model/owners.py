@@ -4,6 +4,9 @@ import re
 
 from jobmeter.model.record import RunRecord
 
+# On /healthz: `public` where callers that have not logged in see owners, and else `hidden`.
+OWNERS_HEADER = "Jobmeter-Owners"
+
 _OWNER_KEYS = ("user", "uid", "account", "project", "name")
 # With the names that other exporters give them.
 _OWNER_LABELS = {name.encode() for name in (*_OWNER_KEYS, "username", "userid")}
@@ -12,6 +15,8 @@ _JOB_LABELS = {b"jobid", b"cgroup"}
 _UID_VALUED = (b"cgroup_uid{", b"nvidia_gpu_jobUid{")
 _MAY_TELL = re.compile(rb'[{,](?:%s)="|/uid_' % b"|".join(_OWNER_LABELS | _PATH_LABELS))
 _LABEL = re.compile(rb'(\w+)="((?:[^"\\]|\\.)*)"')
+_PROGRAM_SERIES = b"\ncgroup_process_exec_count{"
+_PROGRAM_LINE = re.compile(re.escape(_PROGRAM_SERIES) + b".*")
 _UID_DIRECTORY = re.compile(rb"/uid_[0-9]+")
 
 
@@ -31,6 +36,10 @@ def page_without_owners(page: bytes | bytearray) -> bytes:
     lines = (line for line in bytes(page).split(b"\n") if not line.startswith(_UID_VALUED))
     kept = (_without_owner(line) if _MAY_TELL.search(line) else line for line in lines)
     return b"".join(line + b"\n" for line in kept if line)
+
+
+def page_without_programs(page: bytes | bytearray) -> bytes | bytearray:
+    return _PROGRAM_LINE.sub(b"", page) if _PROGRAM_SERIES in page else page
 
 
 def _without_owner(line: bytes) -> bytes:

@@ -16,13 +16,16 @@ class Partial:
         if other is self:
             return self
         kind: Any = type(other) if isinstance(other, type(self)) else type(self)
-        values = []
-        for name in _field_names(kind):
-            mine, theirs = getattr(self, name, None), getattr(other, name, None)
-            if isinstance(mine, Partial) and theirs is not None:
-                theirs = mine.overruled_by(theirs)
-            values.append(mine if theirs is None else theirs)
-        merged: Self = kind(*values)
+        names, news = _field_names(kind), {}
+        for name in names:
+            if (theirs := getattr(other, name, None)) is not None:
+                mine = getattr(self, name, None)
+                theirs = mine.overruled_by(theirs) if isinstance(mine, Partial) else theirs
+                if theirs is not mine and theirs != mine:
+                    news[name] = theirs
+        if not news and kind is type(self):  # mostly so, and a new one is slow to make
+            return self
+        merged: Self = kind(*[news.get(name, getattr(self, name, None)) for name in names])
         return merged
 
 

@@ -48,8 +48,8 @@ class ClusterSide(ABC):
         """The name and uid as which its controller runs, if not root's. It runs no command."""
         return None
 
-    def hides_jobs(self) -> bool:
-        """Whether it hid jobs from other users when it was last asked. It runs no command."""
+    def hides_jobs(self) -> bool | None:
+        """Whether it last hid jobs from other users; None if it never told. It runs no command."""
         return False
 
     @abstractmethod

@@ -68,7 +68,7 @@ class NodeSide:
     name: str
     cluster: str | None = None
     has_steps = False
-    hides_jobs = False  # from other users, as far as a node can tell
+    hides_jobs: bool | None = None  # from other users. None while the node cannot tell
     # How long a new job may wait for its run number, where a spool is readable.
     patience: float = 0
     has_new_spools = False  # `record` has learnt something that changes the answer of `spools`

@@ -13,6 +13,7 @@ from jobmeter.base.files import read_text, whole_number
 STATE_FORMAT = 1
 CHECKPOINT, RECORDS, LOCK = "checkpoint.gz", "records", "lock"
 DAMAGED_CHECKPOINT = "checkpoint.damaged"
+HIDDEN_JOBS = "hidden-jobs"
 
 
 class NotOurs(OSError):
@@ -78,6 +79,15 @@ def replacing(path: Path) -> Iterator[int]:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+    sync(path.parent)
+
+
+def mark(path: Path, is_set: bool) -> None:
+    """An empty file that is there or not."""
+    if is_set:
+        path.touch(0o600)
+    else:
+        path.unlink(missing_ok=True)
     sync(path.parent)
 
 

@@ -53,11 +53,14 @@ class StateKeeper(JobObserver):
         reader: EntryReader,
         json_jobs: JsonJobs,
         memos: Memos,
+        are_jobs_hidden: Callable[[], bool | None],
         clock: Clock,
     ) -> None:
         self.path = path
         self.records = RecordLog(node.health)
         self.works = False  # its last write did
+        self.were_jobs_hidden = False  # when a scheduler's settings were last known
+        self._are_jobs_hidden = are_jobs_hidden
         self._node = node
         self._health = node.health
         self._reader = reader
@@ -233,6 +236,7 @@ class StateKeeper(JobObserver):
     def _load(self) -> None:
         if self._claim is None:
             self._claim = directory.claim(self.path)
+        self.were_jobs_hidden = (self.path / directory.HIDDEN_JOBS).exists()
         contents = checkpoint.read(file := self.path / directory.CHECKPOINT)
         if contents.is_damaged:
             self._health.error("state", file, "is damaged, so some runs' state may be lost")
@@ -266,6 +270,9 @@ class StateKeeper(JobObserver):
         time: float,
         is_durable: bool,
     ) -> None:
+        if (are_hidden := self._are_jobs_hidden()) not in (None, self.were_jobs_hidden):
+            directory.mark(self.path / directory.HIDDEN_JOBS, bool(are_hidden))
+            self.were_jobs_hidden = bool(are_hidden)
         self.records.flush(time)
         memos = self._memos.latest.copy()
         if is_in_doubt or self._checkpoint.needs_rewriting:

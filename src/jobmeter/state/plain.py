@@ -14,17 +14,21 @@ from jobmeter.model.allocation import Allocation
 T = TypeVar("T")
 
 _SUBCLASS = "class"
+_SCALARS = frozenset({str, int, float, bool, type(None)})
 
 
 def to_plain(value: Any) -> Any:
-    if dataclasses.is_dataclass(value) or hasattr(value, "_fields"):
-        kind: type = type(value)
-        plain = {name: to_plain(getattr(value, name)) for name in _fields(kind)}
+    kind: type = type(value)
+    if kind in _SCALARS:
+        return value
+    if dataclasses.is_dataclass(kind):
+        names = _fields(kind)
+        plain = {n: to_plain(item) for n in names if (item := getattr(value, n)) is not None}
         if isinstance(value, Allocation):
-            plain[_SUBCLASS] = f"{type(value).__module__}:{type(value).__name__}"
-        if dataclasses.is_dataclass(value):
-            return {name: item for name, item in plain.items() if item is not None}
+            plain[_SUBCLASS] = f"{kind.__module__}:{kind.__name__}"
         return plain
+    if hasattr(value, "_fields"):
+        return dict(zip(value._fields, map(to_plain, value), strict=True))
     if isinstance(value, Mapping):
         return {key: to_plain(item) for key, item in value.items()}
     return list(map(to_plain, value)) if isinstance(value, tuple | list) else value

@@ -42,7 +42,6 @@ class RecordsRoute:
         jobid: str,
         unfinished: Iterable[RunRecord],
         censor: Censor | None = None,
-        **more: object,
     ) -> bytes:
         """The job's latest records, and then those of its runs that have none yet."""
         # Every quote inside a text is escaped, so only the key itself can match.
@@ -52,7 +51,7 @@ class RecordsRoute:
         records = {json.loads(each)["record_id"]: each for each in (*(written or ()), *waiting)}
         for record in unfinished:
             records.setdefault(record["record_id"], encode(record))
-        return _answer(records.values(), censor, **more)
+        return _answer(records.values(), censor)
 
     def _read(self, call: Callable[[], T]) -> T | None:
         with self._lock:

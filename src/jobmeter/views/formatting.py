@@ -4,6 +4,7 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from jobmeter.base.text import counted as counted
 from jobmeter.base.text import printable as printable
 from jobmeter.model.energy import JOULES_IN_A_KWH
 
@@ -83,10 +84,6 @@ def energy(joules: float) -> str:
 
 def mass(grams: float | None) -> str:
     return UNKNOWN if grams is None else _scaled(round(grams, 4), ("g", "kg", "t"))
-
-
-def counted(count: float, noun: str) -> str:
-    return f"{count:g} {noun}{'' if count == 1 else 's'}"
 
 
 def cores_of(used: float | None, allocated: float | None) -> str:

@@ -180,7 +180,8 @@ def test_a_mistake_in_a_flag_ends_the_command(lab, flag, said):
 
 
 def test_doctor_fails_where_the_scheduler_hides_jobs_and_an_agent_does_not(lab):
-    lab.list_nodes(lab.start_agent(lab.node(A)), lab.start_agent(lab.node(B), "--web.hide-owners"))
+    hiding = lab.start_agent(lab.node(B), "--web.hide-owners", "--web.allow=127.0.0.0/8")
+    lab.list_nodes(lab.start_agent(lab.node(A), "--no-state"), hiding)
     assert jobmeter("doctor", "--cluster", *lab.flags).returncode == 0
     lab.site.write("scontrol-config.txt", "ClusterName = lab\nPrivateData = jobs\n")
     lab.site.write("id.txt", "root\n")
@@ -188,3 +189,4 @@ def test_doctor_fails_where_the_scheduler_hides_jobs_and_an_agent_does_not(lab):
     assert done.returncode == 1
     assert f"anyone can read their owners on node {A}\n" in done.stdout
     assert "--web.hide-owners" in done.stdout
+    assert jobmeter("doctor", "--cluster", *lab.flags, "--no-history").returncode == 1

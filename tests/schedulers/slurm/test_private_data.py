@@ -78,6 +78,19 @@ def test_doctor_names_the_setting_and_the_cure(private):
     assert done.returncode == 1
     assert "PrivateData hides jobs from bob" in done.stdout
     assert "sacctmgr modify user bob set AdminLevel=Operator" in done.stdout
+    private.write("scontrol-users.txt", "")
+    adding = "sacctmgr add user bob account=ACCOUNT AdminLevel=Operator"
+    assert adding in jobmeter("doctor", "--cluster").stdout
+
+
+def test_owners_are_hidden_while_the_setting_is_unknown(slurm):
+    slurm.script("scontrol", '[ "$2" != config ] && answer "$@"')
+    monitor = slurm.monitor()
+    assert monitor.poll().total("hpc_queue_jobs") == 85
+    assert not re.search(OWNERS, monitor.get("/metrics").body.decode())
+    assert "PrivateData is unknown" in jobmeter("doctor", "--cluster").stdout
+    slurm.script("scontrol")
+    assert monitor.poll().find("hpc_queue_job_info", user="alice")
 
 
 def test_owners_go_only_to_callers_that_may_see_them(private):

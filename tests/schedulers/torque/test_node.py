@@ -181,4 +181,4 @@ def test_doctor_names_what_is_missing(v1):
     assert (done.returncode, "--enable-cgroups" in done.stdout) == (1, True)
     sample_cgroup(v1, "torque/12.srv")
     done = v1.command("doctor")
-    assert (done.returncode, "Torque: 1 job files" in done.stdout) == (0, True)
+    assert (done.returncode, "Torque: 1 job file in" in done.stdout) == (0, True)

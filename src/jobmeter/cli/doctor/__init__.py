@@ -49,8 +49,11 @@ def run(flags: argparse.Namespace) -> int:
 def _findings(flags: argparse.Namespace) -> Iterator[Finding]:
     agent = Service("jobmeter", flags.path_rootfs)
     head = Service("jobmeter-cluster", flags.path_rootfs)
-    runs_no_jobs = agent.is_turned_off and (head.is_in_use or servers.are_named(flags))
-    if not (flags.cluster or runs_no_jobs):
+    is_off = agent.is_turned_off and not flags.web_listen_address
+    if is_off and (head.is_in_use or servers.are_named(flags)):
+        hint = "give --web.listen-address and its flags to check an agent that another unit runs"
+        yield Finding("ok", f"jobmeter.service is off, so this host's jobs are not checked; {hint}")
+    elif not flags.cluster:
         yield from _of_agent(flags, agent)
     yield from servers.findings(flags, agent.is_installed)
     if flags.cluster or head.is_in_use:
@@ -63,7 +66,8 @@ def _as_service(
     add_its_flags: Callable[[argparse.ArgumentParser], None],
 ) -> Generator[Finding, None, argparse.Namespace]:
     """Tells of the service. Returns its own flags, under those that the caller gave."""
-    yield from service.findings()
+    if not (service.is_turned_off and flags.web_listen_address):  # another unit has its place
+        yield from service.findings()
     add_flags(parser := Parser())
     defaults = parser.parse_args([])
     try:

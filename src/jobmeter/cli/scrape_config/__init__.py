@@ -46,7 +46,8 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         "--cluster.address",
         type=settings.host_and_port,
         metavar="HOST:PORT",
-        help=f"where the collector finds cluster mode (default: this host, port {settings.PORT})",
+        help=f"where the collector finds cluster mode (default: the address in the merged file, or "
+        f"else this host, port {settings.PORT})",
     )
     settings.add_agent_port(parser)
     settings.add_flags(parser)
@@ -74,7 +75,8 @@ def _scrape_jobs(flags: argparse.Namespace) -> list[Config]:
     if flags.discovery == "http" and flags.format == "ops-agent":
         raise UserError("the Ops Agent takes only fixed targets: leave out --discovery=http")
     controller, secured = slurmctld.chosen(flags), login.read(flags.http_config_file)
-    cluster = flags.cluster_address or f"{socket.gethostname()}:{settings.PORT}"
+    cluster = flags.cluster_address or (flags.merge and config_file.cluster_address(flags.merge))
+    cluster = cluster or f"{socket.gethostname()}:{settings.PORT}"
     nodes = formats.discovered_nodes_job(cluster) if flags.discovery == "http" else None
     if nodes and not controller:
         return [nodes | secured, formats.cluster_job(cluster) | secured]

@@ -5,13 +5,14 @@ import os
 import stat
 import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from jobmeter.base import stopping
 from jobmeter.base.errors import UserError
 from jobmeter.base.files import read_file
 from jobmeter.cli.scrape_config import yaml_text
-from jobmeter.cli.scrape_config.formats import FORMATS, Config
+from jobmeter.cli.scrape_config.formats import FORMATS, Config, merged_cluster
 
 
 def edited(text: str, format_name: str, jobs: Sequence[Config] | None) -> str:
@@ -44,6 +45,13 @@ def edit(path: Path, format_name: str, jobs: Sequence[Config] | None) -> bool:
     except OSError as error:
         raise UserError(f"cannot edit {path}: {error.strerror}") from error
     return after != before
+
+
+def cluster_address(path: Path) -> str | None:
+    """That of an earlier merge. `edit` tells what is wrong with a file."""
+    with suppress(OSError, ValueError):
+        return merged_cluster(yaml_text.load(read_file(path, follow_links=True).decode()))
+    return None
 
 
 def _replace(path: Path, content: bytes) -> None:

@@ -40,6 +40,18 @@ def cluster_job(cluster: str) -> Config:
     return {"job_name": _CLUSTER, "static_configs": [{"targets": [cluster]}]}
 
 
+def merged_cluster(config: object) -> str | None:
+    """The target of our `cluster_job`, in a configuration of either format."""
+    match config:
+        case {"metrics": {"receivers": {"jobmeter": {"config": inner}}}}:
+            return merged_cluster(inner)
+        case {"scrape_configs": list(jobs)}:
+            match [job for job in jobs if _name(job) == _CLUSTER]:
+                case [{"static_configs": [{"targets": [str(address)]}]}]:
+                    return address
+    return None
+
+
 class PrometheusFormat:
     """Adds our scrape jobs to a prometheus.yml, and removes them.
 

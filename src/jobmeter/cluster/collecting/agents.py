@@ -22,6 +22,7 @@ from isal import isal_zlib
 from jobmeter.base.deadline import no_answer
 from jobmeter.base.text import printable
 from jobmeter.cluster.collecting.lookup import Resolver
+from jobmeter.model.record import RECORDS_PATH
 from jobmeter.web.client_config import ClientConfig
 
 MOST_BYTES = 4 << 20  # of an answer, before and after gunzip
@@ -56,20 +57,19 @@ class RecordPage(NamedTuple):
     records: list[object]  # as parsed from the JSON, and not checked
     cursor: str | None
     size: int  # of the JSON
-    owners_are_public: bool | None = None  # told with one job's records, by a newer agent
 
 
 class AgentAnswer(NamedTuple):
     """As it came, since it takes many times the memory once it is parsed."""
 
     body: bytes
-    is_gzipped: bool
+    headers: Mapping[bytes, bytes]  # by their names in lower case
 
     def page(self) -> RecordPage:
         """Raises `AgentFailure`."""
         try:
             text = self.body
-            if self.is_gzipped:
+            if self.headers.get(b"content-encoding") == b"gzip":
                 stream = isal_zlib.decompressobj(_GZIP_WINDOW)
                 _check_size(len(text := stream.decompress(text, MOST_BYTES + 1)))
                 if not stream.eof:
@@ -78,9 +78,7 @@ class AgentAnswer(NamedTuple):
                 case {"records": list(records), "next": str(cursor)}:
                     return RecordPage(records, cursor, len(text))
                 case {"records": list(records), **rest} if "next" not in rest:
-                    is_public = rest.get("owners_are_public")
-                    told = is_public if isinstance(is_public, bool) else None
-                    return RecordPage(records, None, len(text), told)
+                    return RecordPage(records, None, len(text))
         except (ValueError, RecursionError, isal_zlib.error):  # type: ignore[misc]
             pass
         raise AgentFailure("its answer is not a page of records")
@@ -98,14 +96,14 @@ class AgentClient:
         self._loop: asyncio.AbstractEventLoop | None = None
 
     def ask(
-        self, host: str, query: Mapping[str, str], timeout: float
+        self, host: str, query: Mapping[str, str], timeout: float, path: str = RECORDS_PATH
     ) -> Future[AgentAnswer | AgentFailure]:
         """The future is done within `timeout`."""
         with self._lock:
             if not self._loop:
                 self._loop = asyncio.new_event_loop()
                 threading.Thread(target=self._loop.run_forever, name="agents", daemon=True).start()
-        target = f"/api/v1/records?{urlencode(query, errors='replace')}"
+        target = f"{path}?{urlencode(query, errors='replace')}"
         return asyncio.run_coroutine_threadsafe(self._attempt(host, target, timeout), self._loop)
 
     async def _attempt(self, host: str, target: str, timeout: float) -> AgentAnswer | AgentFailure:
@@ -158,14 +156,14 @@ class AgentClient:
         return await connect(last)
 
     async def _read(self, http: h11.Connection, reader: asyncio.StreamReader) -> AgentAnswer:
-        body, is_gzipped, is_large, received = bytearray(), False, False, 0
+        body, headers, is_large, received = bytearray(), dict[bytes, bytes](), False, 0
         async with AsyncExitStack() as held:
             while not isinstance(event := http.next_event(), h11.EndOfMessage):
                 if isinstance(event, h11.Response):
                     if (status := event.status_code) != 200:
                         cause = _HINTS.get(status, "it answers with an error or a redirect")
                         raise AgentFailure(f"{cause} ({status})", status)
-                    is_gzipped = (b"content-encoding", b"gzip") in event.headers
+                    headers = dict(event.headers)
                 elif isinstance(event, h11.Data):
                     body += event.data
                 elif event is h11.NEED_DATA:
@@ -177,7 +175,7 @@ class AgentClient:
                     http.receive_data(chunk)
                 elif not isinstance(event, h11.InformationalResponse):
                     raise AgentFailure("it closed the connection")
-        return AgentAnswer(bytes(body), is_gzipped)
+        return AgentAnswer(bytes(body), headers)
 
 
 def most_connections() -> int:

@@ -10,15 +10,17 @@ from jobmeter.base.findings import Finding, some_of
 from jobmeter.base.text import natural
 from jobmeter.cluster import settings
 from jobmeter.cluster.collecting.agents import (
+    AgentAnswer,
     AgentClient,
     AgentFailure,
-    RecordPage,
     most_connections,
     page_of,
 )
 from jobmeter.cluster.collecting.collector import PAGE_TIMEOUT
 from jobmeter.cluster.targets import node_hosts
+from jobmeter.model.owners import OWNERS_HEADER
 from jobmeter.model.queue import ClusterInventory, ClusterNode
+from jobmeter.model.record import RECORDS_PATH
 from jobmeter.web import client_config
 
 _MOST_NAMED = _MOST_CAUSES = 5
@@ -49,24 +51,17 @@ def of_history(flags: argparse.Namespace, schedulers_name: Callable[[], str]) ->
         yield Finding("ok", text)
 
 
-def of_agents(
-    flags: argparse.Namespace, inventory: ClusterInventory[ClusterNode], hiding: str
+def of_records(
+    flags: argparse.Namespace, inventory: ClusterInventory[ClusterNode]
 ) -> Iterator[Finding]:
-    """`hiding` is the fix for an agent that shows owners, where the scheduler hides them."""
-    config = client_config.read_config(flags.http_config_file)
-    client = AgentClient(flags.agent_port, config)
+    client = AgentClient(flags.agent_port, client_config.read_config(flags.http_config_file))
     hosts = node_hosts(inventory)
     by_cause: dict[tuple[str, int | None], list[str]] = defaultdict(list)
-    telling = []
-    for node, answer in _answers(client, hosts):
-        if isinstance(answer, AgentFailure):
-            by_cause[str(answer), answer.status].append(node)
-        elif answer.owners_are_public or (answer.owners_are_public is None and not any(config)):
-            telling.append(node)
-    if hiding and telling:
-        agents = some_of("node", sorted(telling, key=natural))
-        text = f"the scheduler hides jobs, but anyone can read their owners on {agents}"
-        yield Finding("fail", text, f"on each of them: {hiding}")
+    for node, answer in _answers(client, hosts, RECORDS_PATH):
+        try:
+            page_of(answer)
+        except AgentFailure as failure:
+            by_cause[str(failure), failure.status].append(node)
     answering = len(hosts) - sum(map(len, by_cause.values()))
     text = f"agents: {answering} of {len(hosts)} serve their records on port {client.port}"
     yield Finding("ok" if answering else "warn", text)
@@ -78,18 +73,33 @@ def of_agents(
         yield Finding("warn", f"no records from {named}{more}: {cause}", fix)
 
 
+def of_owners(
+    flags: argparse.Namespace, inventory: ClusterInventory[ClusterNode], hiding: str
+) -> Iterator[Finding]:
+    """For where the scheduler hides jobs. `hiding` is the fix for an agent that shows owners."""
+    config = client_config.read_config(flags.http_config_file)
+    # An older agent, or another exporter, does not tell. It hides nothing from who needs no login.
+    untold = b"" if any(config) else b"public"
+    answers = _answers(AgentClient(flags.agent_port, config), node_hosts(inventory), "/healthz")
+    if telling := [
+        node
+        for node, answer in answers
+        if isinstance(answer, AgentAnswer)
+        and answer.headers.get(OWNERS_HEADER.lower().encode(), untold) == b"public"
+    ]:
+        agents = some_of("node", sorted(telling, key=natural))
+        text = f"the scheduler hides jobs, but anyone can read their owners on {agents}"
+        yield Finding("fail", text, f"on each of them: {hiding}")
+
+
 def _answers(
-    client: AgentClient, hosts: Mapping[str, str]
-) -> Iterator[tuple[str, RecordPage | AgentFailure]]:
+    client: AgentClient, hosts: Mapping[str, str], path: str
+) -> Iterator[tuple[str, AgentAnswer | AgentFailure]]:
     nodes, at_once = list(hosts), min(most_connections(), _MOST_AT_ONCE)
     for first in range(0, len(nodes), at_once):
         # No job has this id, so the answer is short.
         asked = {
-            node: client.ask(hosts[node], {"jobid": "-"}, PAGE_TIMEOUT)
+            node: client.ask(hosts[node], {"jobid": "-"}, PAGE_TIMEOUT, path)
             for node in nodes[first : first + at_once]
         }
-        for node, answer in asked.items():
-            try:
-                yield node, page_of(answer.result())
-            except AgentFailure as failure:
-                yield node, failure
+        yield from ((node, answer.result()) for node, answer in asked.items())

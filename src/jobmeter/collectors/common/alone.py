@@ -8,7 +8,14 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from jobmeter.collectors.protocol import Collector, Declaration, Report, Round, Services
+from jobmeter.collectors.protocol import (
+    Collector,
+    Declaration,
+    Report,
+    Round,
+    Services,
+    Surroundings,
+)
 from jobmeter.model.job import JobKey, JobView
 from jobmeter.model.readings import Reading
 from jobmeter.model.series import Labels, LabelSet, Sample
@@ -29,12 +36,16 @@ class NodeCounters(NamedTuple):
 class AloneDeclaration(Declaration):
     interval = 2
     on_change = at_scrape = knows_all_jobs = True
+    need_depends_on_jobs = False
     timeout = 1
     signs: Sequence[str] = ()  # directories, of which a node with the source has one
 
+    def __init__(self, surroundings: Surroundings) -> None:
+        super().__init__(surroundings)
+        self._signs = [] if surroundings.once else list(map(surroundings.node.path, self.signs))
+
     def is_needed(self, jobs: Sequence[JobView]) -> bool:
-        paths = map(self.surroundings.node.path, self.signs)
-        return not self.surroundings.once and any(map(os.path.isdir, paths))
+        return any(map(os.path.isdir, self._signs))
 
 
 @dataclass(slots=True)

@@ -4,13 +4,16 @@ import os
 from collections.abc import Iterator, Mapping
 
 from jobmeter.base.findings import Finding, some_jobs
+from jobmeter.base.text import counted
 from jobmeter.model.node import Node
 
 
 def findings(node: Node, counts: Mapping[str, int | None]) -> Iterator[Finding]:
     """`counts` are of each job's processes, by its id."""
     total, jobs = sum(filter(None, counts.values())), len(counts)
-    yield Finding("ok", f"process mode: {total} processes of {jobs} jobs, in {node.proc}")
+    yield Finding(
+        "ok", f"process mode: {total} processes of {counted(jobs, 'job')}, in {node.proc}"
+    )
     lacking = [jobid for jobid, count in counts.items() if count is None]
     if not lacking:
         return

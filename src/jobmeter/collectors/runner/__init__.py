@@ -91,9 +91,9 @@ class CollectorRunner(JobObserver):
             for job in views
             if job.state is not JobState.FINAL and self._revisions.get(job.key) != job.revision
         ]
-        self._revisions.update((job.key, job.revision) for job in news)
         if news:
-            self._load_needed(news)
+            self._load_needed(news, all(job.key in self._revisions for job in news))
+        self._revisions.update((job.key, job.revision) for job in news)
         is_an_end = not all(job.live for job in news)
         for worker in self._workers if news or gone else ():
             worker.note_change(is_an_end, at_once=not self._has_threads)
@@ -158,8 +158,9 @@ class CollectorRunner(JobObserver):
         for declaration in self._unneeded:
             yield from declaration.findings_when_unneeded()
 
-    def _load_needed(self, jobs: Sequence[JobView]) -> None:
-        for declaration in filter(lambda each: self._is_needed(each, jobs), self._unneeded):
+    def _load_needed(self, jobs: Sequence[JobView], are_known: bool = False) -> None:
+        asked = (each for each in self._unneeded if each.need_depends_on_jobs or not are_known)
+        for declaration in filter(lambda each: self._is_needed(each, jobs), asked):
             from jobmeter.collectors.runner.worker import Worker  # most nodes need none
 
             worker = Worker(
@@ -198,7 +199,8 @@ class CollectorRunner(JobObserver):
     def _processes_of(self, job: JobView) -> list[int]:
         if not job.has_cgroup:
             return [pid for w in self._workers for pid in w.delivery.processes_of(job.key)]
-        for hierarchy in self._hierarchies:
+        metered = self._published.get(job.key)
+        for hierarchy in self._hierarchies if metered and metered.meter.populated else ():
             if listed := list_members(f"{hierarchy.path}/{job.cgroup_path}", 8 * _MOST_PROCESSES):
                 # 0 stands for a process of another namespace.
                 return sorted({int(pid) for pid in listed if pid.isdigit() and len(pid) < 10} - {0})

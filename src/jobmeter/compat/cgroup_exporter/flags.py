@@ -26,7 +26,11 @@ PATHS: Flag[tuple[str, ...] | None] = Flag(
     _cgroup_paths,
     "PATHS",
 )
-EXECUTABLES = Flag("--collect.proc", "count each cgroup's processes by executable", default=False)
+EXECUTABLES = Flag(
+    "--collect.proc",
+    "count each cgroup's processes by executable, for callers that log in",
+    default=False,
+)
 LONGEST_EXECUTABLE = Flag(
     "--collect.proc.max-exec",
     "a longer executable's name loses its middle",

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from jobmeter.base.findings import CAPABILITY_FIX, Finding
+from jobmeter.base.text import counted
 from jobmeter.model.node import Node
 from jobmeter.schedulers.gridengine import places
 
@@ -37,4 +38,5 @@ def findings(node: Node, spool: Path | None, cgroups: int) -> Iterator[Finding]:
             if_in_use=isinstance(error, FileNotFoundError),
         )
         return
-    yield Finding("ok", f"Grid Engine: {len(jobs)} jobs in {active}, {cgroups} job cgroups")
+    listed = counted(len(jobs), "job")
+    yield Finding("ok", f"Grid Engine: {listed} in {active}, {counted(cgroups, 'job cgroup')}")

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from jobmeter.base.files import read_assignments
 from jobmeter.base.findings import CAPABILITY_FIX, Finding, some_jobs
+from jobmeter.base.text import counted
 from jobmeter.cgroup.hierarchies import is_v2
 from jobmeter.model.job import JobView
 from jobmeter.model.node import Node
@@ -28,7 +29,8 @@ def findings(
             if_in_use=isinstance(error, FileNotFoundError),
         )
         return
-    yield Finding("ok", f"PBS: {len(files)} job files in {jobs}, {cgroups} job cgroups")
+    listed = counted(len(files), "job file")
+    yield Finding("ok", f"PBS: {listed} in {jobs}, {counted(cgroups, 'job cgroup')}")
     is_on = _is_hook_on(jobs.parent / "hooks")
     without = [job.jobid for job in seen if job.live and not job.cgroup_path]
     if not without and (cgroups if is_on is None else is_on):

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from jobmeter.base.files import read_text
 from jobmeter.base.findings import CAPABILITY_FIX, Finding
+from jobmeter.base.text import counted
 from jobmeter.cgroup.hierarchies import is_v2
 from jobmeter.model.job import JobView
 from jobmeter.model.node import Node
@@ -27,7 +28,7 @@ def findings(
 ) -> Iterator[Finding]:
     if not (config.file or cgroups or any(map(os.path.isdir, spools))):
         return
-    yield Finding("ok", f"Slurm: {cgroups} job cgroups")
+    yield Finding("ok", f"Slurm: {counted(cgroups, 'job cgroup')}")
     yield from map(_spool, spools)
     if (named := os.environ.get("SLURM_CONF")) and not os.path.isfile(node.path(named)):
         yield Finding("warn", f"Slurm: SLURM_CONF is {named}, which is not a file", "correct it")

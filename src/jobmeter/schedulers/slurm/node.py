@@ -204,7 +204,8 @@ class SlurmNodeSide(NodeSide):
             return
         self._config = config.Config(self._node, file)
         # It stays on, since a file can be missing or half written for a moment.
-        self.hides_jobs |= self._config.hides_jobs
+        if file:
+            self.hides_jobs = self.hides_jobs or self._config.hides_jobs
         self._spool_places = SpoolPlaces(self._node, self._config)
         self._capacities = Capacities(self._node, self._config)
         self.cluster = self._config.get("ClusterName").lower() or None

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from jobmeter.base.files import read_file, read_text
 from jobmeter.base.findings import CAPABILITY_FIX, Finding
+from jobmeter.base.text import counted
 from jobmeter.model.facts import UNKNOWN
 from jobmeter.model.job import JobView
 from jobmeter.model.node import Node
@@ -78,7 +79,8 @@ class TorqueNodeSide(NodeSide):
                 if_in_use=isinstance(error, FileNotFoundError),
             )
             return
-        yield Finding("ok", f"Torque: {len(files)} job files in {spool}, {cgroups} job cgroups")
+        listed = counted(len(files), "job file")
+        yield Finding("ok", f"Torque: {listed} in {spool}, {counted(cgroups, 'job cgroup')}")
         if files and not cgroups:
             yield Finding(
                 "fail",

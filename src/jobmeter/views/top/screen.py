@@ -62,7 +62,14 @@ def listing(state: TopState, width: int, height: int | None, glyphs: Glyphs) -> 
     table = JobList(rows, width, glyphs)
     if not rows:
         hint = "" if narrowing else " `jobmeter doctor` says where it looked."
-        empty: Line = [(fit(f" No jobs{narrowing}.{hint}", width, glyphs), "")]
+        text = f" No jobs{narrowing}.{hint}"
+        if (
+            state.selection.user
+            and state.usages
+            and not any(u.labels.get("user") for u in state.usages)
+        ):
+            text = " The agent hides jobs' users. `jobmeter top --no-agent` shows your own jobs."
+        empty: Line = [(fit(text, width, glyphs), "")]
         return [*lines, [], table.heading(), empty]
     chosen, place = state.chosen() if height else None, ""
     if chosen and height and len(rows) > (page := max(1, height - len(lines) - 2)):

@@ -71,8 +71,8 @@ class SlurmClusterSide(ClusterSide):
         told = re.fullmatch(r"(\S+)\(([0-9]{1,10})\)", self._controller.values.get("SlurmUser", ""))
         return (told[1], int(told[2])) if told else None
 
-    def hides_jobs(self) -> bool:
-        return self._controller.hides("jobs")
+    def hides_jobs(self) -> bool | None:
+        return self._controller.hides("jobs") if self._controller.values else None
 
     def jobs(self) -> Sequence[QueuedJob]:
         # Without -r, a million waiting tasks are one row.

@@ -21,7 +21,7 @@ class DaemonSettings:
     def __init__(self, client: str, file: str) -> None:
         self.values: Mapping[str, str] = {}
         self._client, self._file = client, file
-        self._user = ""
+        self._user = self._level = ""  # the level is empty for a user whom Slurm does not know
         self._sees_all: bool | None = None
 
     @classmethod
@@ -61,16 +61,18 @@ class DaemonSettings:
                 )
                 raise CommandError(f"{cause}: {error}") from error
         if not self._sees_all:
+            known, new = f"modify user {self._user} set", f"add user {self._user} account=ACCOUNT"
             raise CommandError(
                 f"{setting} from {self._user} in {self._file}. To see them:"
-                f" sacctmgr modify user {self._user} set AdminLevel=Operator"
+                f" sacctmgr {known if self._level else new} AdminLevel=Operator"
             )
 
     def _learn_rank(self, runner: Runner) -> None:
         # Through the runner, since over SSH we are another user.
         user = self._user = runner.text("id", "-un").strip()
         slurm_user = self.values.get("SlurmUser", "").partition("(")[0]
-        self._sees_all = user in ("root", slurm_user) or _admin_level(runner, user) in _SEES_ALL
+        self._level = _SEES_ALL[-1] if user in ("root", slurm_user) else _admin_level(runner, user)
+        self._sees_all = self._level in _SEES_ALL
 
 
 def _admin_level(runner: Runner, user: str) -> str:

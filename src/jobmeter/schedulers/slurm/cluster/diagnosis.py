@@ -12,6 +12,9 @@ _MOST_CLOCK_SKEW_SECONDS = 60
 
 
 def findings(runner: Runner, config: Mapping[str, str]) -> Iterator[Finding]:
+    if not config:
+        text = "`scontrol show config` fails, so PrivateData is unknown and jobs' owners are hidden"
+        yield Finding("warn", text, "let this user run that command, or give --no-web.hide-owners")
     try:
         runner.text("sacct", "-n", "-X", "-S", "now", not_offered=NO_ACCOUNTING)
     except (NotOffered, NotInstalled):
