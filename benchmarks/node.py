@@ -17,6 +17,8 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
+import psutil
+
 from benchmarks.real_jobs import FIRST_ID, SHAPES, RealJobs, real_jobs
 from tests.support.exporters import Exporter
 from tests.support.pages import Page
@@ -137,46 +139,49 @@ def measure_ticks(node: RealJobs, floor: Floor, seconds: int) -> Figures:
         }
 
 
-def measure_in_all(node: RealJobs, binary: Path, seconds: int) -> Figures:
-    """Both run as on a node: scraped every 15 s, and the agent samples in between."""
+def measure_in_all(
+    node: RealJobs, floor: Floor, binary: Path | None, seconds: int, *flags: str
+) -> Figures:
+    """As on a node: scraped every 15 s, once its jobs are no longer young. So is pbs_exporter."""
     intervals = max(1, seconds // SCRAPE_INTERVAL)
-    with agent(node, "--sampler.budget=100%") as ours, peer("pbs_exporter", binary, node) as theirs:
-        before = ours.cpu_seconds(), theirs.cpu_seconds()
-        started = time.monotonic()
-        for interval in range(1, intervals + 1):
-            time.sleep(max(0, started + interval * SCRAPE_INTERVAL - time.monotonic()))
-            theirs.get()
-            ours.get()
-        our_cost, their_cost = ours.cpu_seconds() - before[0], theirs.cpu_seconds() - before[1]
-    return {
-        "jobmeter: 15 s ms": our_cost / intervals * 1e3,
-        "pbs_exporter: 15 s ms": their_cost / intervals * 1e3,
-        "15 s: jobmeter / pbs_exporter": our_cost / their_cost,
-    }
-
-
-def measure_over_floor(node: RealJobs, floor: Floor, seconds: int) -> Figures:
-    """With its defaults, and scraped every 15 s, once its jobs are no longer young."""
-    intervals = max(1, seconds // SCRAPE_INTERVAL)
-    with agent(node) as ours, ThreadPoolExecutor() as pool:
+    with contextlib.ExitStack() as stack:
+        exporters = [ours := stack.enter_context(agent(node, *flags))]
+        if binary:
+            exporters.append(stack.enter_context(peer("pbs_exporter", binary, node)))
         time.sleep(SCRAPE_INTERVAL)
         ours.get()
-        tick_ms = pool.submit(floor, node.tick_files(), round(intervals * SCRAPE_INTERVAL / PAUSE))
-        started, before = time.monotonic(), ours.cpu_seconds()
+        ticks = round(SCRAPE_INTERVAL / PAUSE)
+        pool = stack.enter_context(ThreadPoolExecutor())
+        tick_ms = pool.submit(floor, node.tick_files(), intervals * ticks)
+        started, before = time.monotonic(), [each.cpu_seconds() for each in exporters]
         for interval in range(1, intervals + 1):
             time.sleep(max(0, started + interval * SCRAPE_INTERVAL - time.monotonic()))
-            ours.get()
-        cost = (ours.cpu_seconds() - before) / intervals * 1e3
+            for each in reversed(exporters):
+                each.get()
+        cost, *theirs = (
+            (each.cpu_seconds() - earlier) / intervals * 1e3
+            for each, earlier in zip(exporters, before, strict=True)
+        )
         page = ours.page()
-        ours.get("/")
         return {
-            "defaults: % of a core": cost / SCRAPE_INTERVAL / 10,
-            "defaults: memory's interval, s": page.value("jobmeter_sampler_interval_seconds"),
-            "defaults: CPU time's interval, s": page.value("jobmeter_sampler_cpu_interval_seconds"),
-            "defaults: 15 s / floor of 150 ticks": cost
-            / (tick_ms.result() * SCRAPE_INTERVAL / PAUSE),
-            "defaults: MiB after a visit to /": ours.resident_mib(),
+            "15 s, ms": cost,
+            "% of a core": cost / SCRAPE_INTERVAL / 10,
+            "memory's interval, s": page.value("jobmeter_sampler_interval_seconds"),
+            "CPU time's interval, s": page.value("jobmeter_sampler_cpu_interval_seconds"),
+            "15 s / floor of 150 ticks": cost / (tick_ms.result() * ticks),
+            **({"15 s / pbs_exporter's scrape": cost / theirs[0]} if theirs else {}),
+            "MiB": ours.resident_mib(),
+            **_visit(ours),
         }
+
+
+def _visit(ours: Exporter) -> Figures:
+    ours.get("/")
+    (renderer,) = psutil.Process(ours.pid).children()
+    return {
+        "MiB after a visit to /": ours.resident_mib(),
+        "MiB more, for 40 s, in the page's process": renderer.memory_full_info().uss / 2**20,
+    }
 
 
 def measure(flags: argparse.Namespace, floor: Floor, shape: str, count: int) -> Figures:
@@ -188,9 +193,11 @@ def measure(flags: argparse.Namespace, floor: Floor, shape: str, count: int) -> 
         figures = measure_scrapes(node, floor, peers, flags.rounds, with_floor, flags.peer_flag)
         if flags.seconds:
             figures |= measure_ticks(node, floor, flags.seconds)
-            figures |= measure_over_floor(node, floor, flags.seconds)
-        if flags.seconds and "pbs_exporter" in peers:
-            figures |= measure_in_all(node, peers["pbs_exporter"], flags.seconds)
+            in_all = partial(measure_in_all, node, floor, peers.get("pbs_exporter"), flags.seconds)
+            figures |= {f"defaults: {name}": value for name, value in in_all().items()}
+            if figures["defaults: CPU time's interval, s"] > PAUSE:
+                unlimited = in_all("--sampler.budget=100%")
+                figures |= {f"no budget: {name}": value for name, value in unlimited.items()}
     return figures
 
 

@@ -74,6 +74,12 @@ def test_it_shows_a_job_with_one_capability(node, jobid):
     assert_serves(node, main_pid(node), jobid)
 
 
+def test_the_pages_process_starts_under_the_unit_and_has_no_capability(node, jobid):
+    assert f"?job={jobid}" in node.get("/")
+    status = node.run(f"cat /proc/$(pgrep -P {main_pid(node)})/status")
+    assert "CapEff:\t0000000000000000" in status and "CapPrm:\t0000000000000000" in status
+
+
 def test_a_jobs_owner_has_the_command_and_not_the_launcher(node, jobid):
     assert jobid in node.run("jobmeter jobs", user="alice").split()
     for program in (LAUNCHER, "/usr/bin/pbs_exporter", "/usr/bin/cgroup_exporter"):

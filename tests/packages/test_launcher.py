@@ -136,6 +136,13 @@ def test_a_program_that_the_agent_starts_has_no_capability(scratch):
     assert capabilities((scratch / "tmp/status").read_text()) == holding(0)
 
 
+def test_the_page_is_rendered_with_the_packages_libraries(scratch):
+    with serving(scratch, "jobmeter", LAUNCHER) as (_, url):
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        with opener.open(url, timeout=60) as response:
+            assert b"No jobs." in response.read()
+
+
 def test_without_the_file_capability_it_says_so_or_takes_an_ambient_one(scratch):
     attribute = os.getxattr(scratch / LAUNCHER, "security.capability")
     os.removexattr(scratch / LAUNCHER, "security.capability")
