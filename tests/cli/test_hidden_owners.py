@@ -81,6 +81,17 @@ def test_a_configuration_that_goes_missing_unhides_nothing(node):
         assert b"alice" not in agent.get()
 
 
+@pytest.mark.parametrize("has_hook", [True, False])
+def test_a_new_setting_holds_for_the_next_job(node, has_hook):
+    node.write("etc/slurm/slurm.conf", "ClusterName=lab\n")
+    with node.agent() as agent:
+        assert b"alice" in agent.get()
+        node.write("etc/slurm/slurm.conf", "ClusterName=lab\nPrivateData=jobs\n")
+        node.slurm.prolog(9) if has_hook else node.slurm.cgroup(9, cpu=1)
+        wait_for(lambda: agent.page().find("hpc_job_info", jobid=9), timeout=30)
+        assert b"alice" not in agent.get()
+
+
 def test_records_stay_hidden_until_the_configuration_says_otherwise(node):
     every_route(node)
     (node.rootfs / "etc/slurm/slurm.conf").unlink()  # as on a configless node before slurmd is up

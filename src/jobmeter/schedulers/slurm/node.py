@@ -78,6 +78,7 @@ class SlurmNodeSide(NodeSide):
     ) -> tuple[Facts, bool]:
         place = _JOB_PATH.search(sighting.path)
         assert place
+        self._follow_config()
         allocation = SlurmAllocation(
             confines_cores=self._config.enables("ConstrainCores"),
             sluid=place["name"] if spool.SLUID.fullmatch(place["name"]) else None,
@@ -122,6 +123,7 @@ class SlurmNodeSide(NodeSide):
         return str(int(match[1])) if match else None
 
     def record(self, jobid: str, files: Sequence[Path]) -> Record | None:
+        self._follow_config()
         record = self._record(jobid, files)
         if not record or record.ending:
             return record
@@ -197,6 +199,12 @@ class SlurmNodeSide(NodeSide):
             slurmd[1] or self._told_conf
         )
         return True
+
+    def _follow_config(self) -> None:
+        """A job that comes after `PrivateData` was set must not be shown until the next rescan."""
+        if self._config.has_changed():
+            self.has_new_spools = True
+            self._reload_config()
 
     def _reload_config(self) -> None:
         file = config.find(self._node, self._told_conf)
