@@ -87,8 +87,14 @@ static bool has_fallen(uint64_t usage, uint64_t before, uint64_t by) {
     return before != ABSENT && usage != ABSENT && usage + by < before;
 }
 
+/* A job that ends gives back memory first, and its cgroup may be gone soon after. */
+static bool may_be_ending(const struct meter *meter, uint64_t before) {
+    return has_fallen(meter->slots[MEMORY_USAGE], before, before / 256 + NOTABLE_BYTES / 16);
+}
+
 bool pace_suspects_kill(const struct meter *meter, uint64_t before) {
-    return has_fallen(meter->slots[MEMORY_USAGE], before, NOTABLE_BYTES) || is_near_limit(meter, 4);
+    return has_fallen(meter->slots[MEMORY_USAGE], before, NOTABLE_BYTES) ||
+           may_be_ending(meter, before) || is_near_limit(meter, 4);
 }
 
 bool pace_tick(struct reader *reader, struct meter *meter, uint64_t now, uint64_t tick,
@@ -103,12 +109,10 @@ bool pace_tick(struct reader *reader, struct meter *meter, uint64_t now, uint64_
         cgroup_read(reader, meter, TICK_FILES);
     } else {
         cgroup_read(reader, meter, EVERY_TICK);
-        /* A job that ends gives back memory first, and its cgroup may be gone by its next turn. */
-        bool may_be_ending = has_fallen(meter->slots[MEMORY_USAGE], usage_before,
-                                        usage_before / 256 + NOTABLE_BYTES / 16);
         bool is_young = pace->is_new && now - pace->born < reads->every * reader->budget.interval;
         if (!is_due && !is_young &&
-            !(may_be_ending && spend(&pace->cpu_reads_spent_until, EXTRA_CPU_READ_SPAN, now)))
+            !(may_be_ending(meter, usage_before) &&
+              spend(&pace->cpu_reads_spent_until, EXTRA_CPU_READ_SPAN, now)))
             return false;
         uint64_t began = is_priced ? thread_cpu_time() : 0;
         cgroup_read(reader, meter, CPU_TICK);

@@ -195,7 +195,10 @@ static void gather_files(struct sampler *sampler, size_t jobs) {
 static bool watch_oom_kills_if_due(struct sampler *sampler) {
     struct budget *budget = &sampler->reader.budget;
     if (sampler->vmstat < 0) return true;
-    bool is_due = sampler->ticks % budget->reads[VMSTAT_READ].every == 0;
+    /* It costs more than a small node's whole tick. In between, a job's own memory calls for a
+     * look. */
+    uint64_t every = budget->interval ? SECOND / budget->interval : 1;
+    bool is_due = sampler->ticks % higher(every, budget->reads[VMSTAT_READ].every) == 0;
     if (!is_due && !sampler->oom_kills_just_rose) return false;
     uint64_t began = budget->is_tight ? thread_cpu_time() : 0;
     watch_oom_kills(sampler);

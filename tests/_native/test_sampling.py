@@ -1,5 +1,6 @@
 """What the sampler makes of readings over time."""
 
+import psutil
 import pytest
 
 from jobmeter.export.plan import Sampling
@@ -171,3 +172,21 @@ def test_an_allocation_between_its_steps_uses_no_core(v2, start):
     agent.skip(10)
     usage = from_json(agent.agent.jobs()[0], "node1", 0)
     assert (usage.state, usage.shown_cores) == ("running", 0)
+
+
+def test_the_machines_oom_kills_are_read_each_second_and_when_memory_falls(v1, start):
+    padding = 1 << 13  # so that each read of this file shows in the bytes that we have read
+    v1.write("proc/vmstat", f"{'x' * padding} 0\noom_kill 0\n")
+    job = v1.slurm.cgroup(1, memory=900 * MIB)
+    agent = start(v1)
+    agent.wait(2)
+
+    def is_read_in_a_tick():
+        before = psutil.Process().io_counters().read_chars
+        agent.agent.sampler.tick()
+        return psutil.Process().io_counters().read_chars - before > padding
+
+    assert sum(is_read_in_a_tick() for _ in range(30)) == 3
+    for memory in (890, 880, 870):
+        job.set(memory=memory * MIB)
+        assert is_read_in_a_tick()

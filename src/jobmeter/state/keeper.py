@@ -204,9 +204,10 @@ class StateKeeper(JobObserver):
             except Exception as error:
                 self._health.internal_error("keeping the state", error)
                 due = self._clock.monotonic() + _RETRY
-            self._stopping.wait(_PAUSE if self.works else 1)
+            rested_at = self._clock.monotonic() + (_PAUSE if self.works else 1)
             if not self._stopping.is_set():
                 self._wake.wait(min(_IDLE_PERIOD, max(0, due - self._clock.monotonic())))
+            self._stopping.wait(max(0, rested_at - self._clock.monotonic()))
 
     def _attempt(self, call: Callable[[], None], timeout: float | None = None) -> bool:
         try:
