@@ -130,7 +130,9 @@ def test_an_oom_kill_of_a_step_counts_for_the_job_that_goes_on(guest, agent, pro
     keys = "running", "memory_limit_bytes", "oom_kills_total"
     assert [steps["0"][key] for key in keys] == [0, 60 * MIB, 1]
     assert [steps["batch"][key] for key in keys] == [1, 400 * MIB, 0]
-    assert steps["0"]["memory_peak_bytes"] == pytest.approx(60 * MIB, rel=0.05)
+    # v1 gives no sign before it removes a step's files, and a peak that may have risen is left out.
+    if guest.machine.cgroups == "v2" or "memory_peak_bytes" in steps["0"]:
+        assert steps["0"]["memory_peak_bytes"] == pytest.approx(60 * MIB, rel=0.05)
 
 
 def test_a_requeued_job_has_two_runs(guest, agent, prometheus):
