@@ -7,7 +7,9 @@
 #define LONGEST_INTERVAL (10 * SECOND)
 /* The marks span a minute, which is a whole number of the usual scrape intervals. */
 #define MARK_PERIOD (5 * SECOND)
-#define SHORTEST_MEAN (15 * SECOND)
+#define MARKED_SPAN (MARK_PERIOD * (SPENDING_MARKS - 1))
+/* Of the budget: what the other threads are taken to use, until a whole span has shown it. */
+#define GUESS_FOR_OTHERS 0.5
 /* What the other threads use comes in bursts, and is known only afterwards. */
 #define MARGIN 0.8
 /* Of the sampler's share. However busy the rest is, as in a flood of requests, these remain. */
@@ -34,16 +36,17 @@ bool budget_wants_mark(const struct budget *budget, uint64_t now) {
     return !count || now >= budget->marks[(count - 1) % SPENDING_MARKS].at + MARK_PERIOD;
 }
 
-void budget_mark(struct budget *budget, uint64_t now, uint64_t spent_by_others) {
+void budget_mark(struct budget *budget, const struct plan *plan, uint64_t now,
+                 uint64_t spent_by_others) {
     size_t newest = budget->mark_count++;
     budget->marks[newest % SPENDING_MARKS].at = now;
     budget->marks[newest % SPENDING_MARKS].spent = spent_by_others;
     /* Between the first two falls the agent's start. */
-    size_t oldest = newest < SPENDING_MARKS ? 1 : newest - SPENDING_MARKS + 1;
-    if (newest <= oldest) return;
+    size_t oldest = newest < SPENDING_MARKS ? newest > 0 : newest - SPENDING_MARKS + 1;
     uint64_t span = now - budget->marks[oldest % SPENDING_MARKS].at;
     int64_t spent = spent_by_others - budget->marks[oldest % SPENDING_MARKS].spent;
-    budget->others = (double)spent / higher(span, SHORTEST_MEAN);
+    uint64_t unseen = span < MARKED_SPAN ? MARKED_SPAN - span : 0;
+    budget->others = (spent + GUESS_FOR_OTHERS * plan->budget * unseen) / (span + unseen);
 }
 
 /* The most that any kind gets: the cheap get what they ask, and the others share the rest. */

@@ -42,7 +42,8 @@ void budget_reset(struct budget *budget, const struct plan *plan);
 void budget_note_price(struct budget *budget, enum dear_read kind, uint64_t cost);
 
 bool budget_wants_mark(const struct budget *budget, uint64_t now);
-void budget_mark(struct budget *budget, uint64_t now, uint64_t spent_by_others);
+void budget_mark(struct budget *budget, const struct plan *plan, uint64_t now,
+                 uint64_t spent_by_others);
 
 /* After a tick, given all the sampler's CPU time since the last, and the share of a core that the
  * collectors leave it. Returns the share that it would take if nothing were slowed. */

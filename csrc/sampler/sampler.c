@@ -290,7 +290,8 @@ static void take_events(struct sampler *sampler) {
 static void fit_to_budget(struct sampler *sampler, uint64_t total, uint64_t cost) {
     struct budget *budget = &sampler->reader.budget;
     if (budget_wants_mark(budget, sampler->busy_since))
-        budget_mark(budget, sampler->busy_since, read_clock(CLOCK_PROCESS_CPUTIME_ID) - total);
+        budget_mark(budget, sampler->plan, sampler->busy_since,
+                    read_clock(CLOCK_PROCESS_CPUTIME_ID) - total);
     /* Whatever the budget, the next job's first tick is prompt. */
     if (sampler->asleep) budget_reset(budget, sampler->plan);
     sampler->demand =

@@ -29,7 +29,7 @@ int main(int count, char *words[]) {
             if (budget.is_tight && budget.reads[kind].made)
                 budget_note_price(&budget, kind, prices[kind]);
         }
-        if (budget_wants_mark(&budget, now)) budget_mark(&budget, now, others * now);
+        if (budget_wants_mark(&budget, now)) budget_mark(&budget, &plan, now, others * now);
         uint64_t before = *every * budget.interval;
         budget_fit(&budget, &plan, cost, plan.budget);
         if (now < SETTLING_SECONDS * SECOND) continue;
