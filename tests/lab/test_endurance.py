@@ -14,6 +14,7 @@ def test_the_soak_and_its_faults(guest):
     install_libraries(guest, "pytest", "psutil")
     build_faults(guest.shared)
     places = ["-C", ROOT, "tests/endurance", "tests/support", "packaging/hooks"]
+    places.append("tests/data/nodes/pbs-20.0.1-v1/truth.json")  # for the fake GPUs
     subprocess.run(["tar", "-cf", guest.shared / "tests.tar", *places], check=True)
     guest.run("tar -xf /host/tests.tar; cp /host/faults.so tests/endurance")
     files = "tests/endurance/test_turnover.py tests/endurance/test_faults.py"
