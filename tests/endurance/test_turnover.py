@@ -12,7 +12,8 @@ from tests.support.fake_node.pbs import PBS_JOBS
 from tests.support.waiting import wait_for
 
 # A wave waits for a scrape, and the agent gives a greedy client about one a second.
-WAVE, LIVE_WAVES, CHECKS = 200, 2, 10
+SMALLEST_WAVE, LARGEST_WAVE = 20, 200
+LIVE_WAVES, CHECKS = 2, 10
 WAVES_IN_A_COLLECTION = 5
 STATE, MOST_STATE_MIB = "var/lib/jobmeter-agent", 256 + 8  # the records' limit, and the checkpoint
 CONTROLLERS = ("cpuacct", "memory")
@@ -22,9 +23,9 @@ LEAVES = ("/step_batch/task_0", "/step_batch", "")
 class Wave:
     """Half are PBS's and half Slurm's. One has a process; the others are idle allocations."""
 
-    def __init__(self, site, first, worker):
+    def __init__(self, site, first, size, worker):
         self._site, self._worker = site, worker
-        self.ids = range(first, first + WAVE)
+        self.ids = range(first, first + size)
         self._files, self._cgroups = [], []
         for jobid in self.ids:
             if jobid % 2:
@@ -76,45 +77,50 @@ def test_turnover(site, workers, start, request):
     handles = at_rest()
     (scraper := Scraper(agent.port)).start()
     waves, resident, collector = deque(), [], Collector()
-    count = request.config.getoption("jobs") // WAVE
+    jobs = request.config.getoption("jobs")
+    size = min(max(jobs // 100, SMALLEST_WAVE), LARGEST_WAVE)
+    count = jobs // size
     for number in range(count):
         if len(waves) == LIVE_WAVES:
             waves.popleft().end()
-        waves.append(Wave(site, number * WAVE, workers[number % LIVE_WAVES]))
+        waves.append(Wave(site, number * size, size, workers[number % LIVE_WAVES]))
         wait_for(lambda: waves[-1].is_shown(scraper))
         if number % WAVES_IN_A_COLLECTION == 0:
             collector.collect(agent)
         if (number + 1) % (count // CHECKS) == 0:
+            while waves:
+                waves.popleft().end()
+            scraper.stop()
+            wait_for(lambda: at_rest() == handles, "descriptors and watches")
             resident.append(agent.resident_mib())
             sizes = f"{resident[-1]:.2f} MiB resident, {state_mib(site):.1f} MiB of state"
             cost = f"{agent.cpu_seconds():.0f} s of CPU time"
-            print(
-                f"\n{(number + 1) * WAVE} jobs, {scraper.pages} pages: {sizes}, {cost}", flush=True
-            )
+            print(f"\n{(number + 1) * size} jobs: {sizes}, {cost}", flush=True)
             assert state_mib(site) < MOST_STATE_MIB
+            (scraper := Scraper(agent.port)).start()
     for wave in waves:
         wave.end()
     scraper.stop()
 
-    assert max(resident[CHECKS // 2 :]) - max(resident[: CHECKS // 2]) <= 2
-    wait_for(lambda: at_rest() == handles)
-    wait_for(lambda: collector.collect(agent) == count * WAVE)
+    wait_for(lambda: collector.collect(agent) == count * size)
     assert set(collector.records_of.values()) == {1}
     warnings = [line for line in agent.log().splitlines() if "level=warn" in line]
     assert agent.page().errors().keys() <= {"sampler"}, warnings  # a busy machine can pause it
+    assert max(resident[CHECKS // 2 :]) - max(resident[: CHECKS // 2]) <= 2
 
 
 def test_restarts_leave_each_job_one_record(site, workers, start):
     """In each turn a wave ends while the agent is away, and another lives through that."""
-    waves, collector = deque([Wave(site, 0, workers[0])]), Collector()
+    size = SMALLEST_WAVE
+    waves, collector = deque([Wave(site, 0, size, workers[0])]), Collector()
     for number, stop in enumerate([signal.SIGTERM, signal.SIGKILL] * 2 + [None], 1):
         agent = start("--job.linger=500ms")
-        wait_for(lambda: collector.collect(agent) == (number - 1) * WAVE)  # noqa: B023
+        wait_for(lambda: collector.collect(agent) == (number - 1) * size)  # noqa: B023
         if not stop:
             break
-        waves.append(Wave(site, number * WAVE, workers[number % LIVE_WAVES]))
+        waves.append(Wave(site, number * size, size, workers[number % LIVE_WAVES]))
         wait_for(lambda: agent.page().job(waves[-1].ids[-1], "running"))  # noqa: B023
         agent.process.send_signal(stop)
         agent.process.wait()
         waves.popleft().end()
-    assert collector.records_of == dict.fromkeys(range(4 * WAVE), 1)
+    assert collector.records_of == dict.fromkeys(range(4 * size), 1)

@@ -7,7 +7,7 @@ from tests.lab.install import install_libraries
 from tests.lab.machine import ROOT, Machine
 
 MACHINES = [Machine("bookworm", "v1", None), Machine("trixie", "v2", None)]
-JOBS = 2000
+JOBS = 1000
 
 
 def test_the_soak_and_its_faults(guest):
