@@ -77,7 +77,7 @@ def _top(jobs):
             self.send_response_only(200)
             self.end_headers()
             page = f'jobmeter_node_info{{node="{NODE}"}} 1\n'
-            self.wfile.write((page if self.path == "/metrics" else json.dumps(jobs)).encode())
+            self.wfile.write((page if "/metrics" in self.path else json.dumps(jobs)).encode())
 
     with HTTPServer(("127.0.0.1", 0), Agent) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
