@@ -68,7 +68,7 @@ def test_200_descriptors_for_256_jobs(site, start):
     wait_for(lambda: is_measured(agent, *range(256)))
     page = agent.page()
     assert len(page.find("hpc_job_info", run=1)) == len(page.find("hpc_job_processes")) == 256
-    assert page.errors().keys() - {"sampler"} == {"descriptors"}
+    assert page.errors().keys() - {"sampler"} == {"descriptors"}, agent.log()
 
 
 def test_a_spool_that_vanishes(site, start):

@@ -65,6 +65,6 @@ def test_a_new_package_gets_its_own_ids_and_directives(v2, tmp_path):
     with Exporter([*jobmeter, f"--path.rootfs={v2.rootfs}"]) as agent:
         wait_for(lambda: agent.page().job(42, "memory_resident_peak_bytes"))
         found = json.loads(report("<42>", f"--agent=127.0.0.1:{agent.port}", "--json"))
-        assert b"#NEW -M 128MB" in agent.get("/?job=42")
+        assert "#NEW -M 128MB" in report("42", f"--agent=127.0.0.1:{agent.port}", "--html")
     assert (found["jobid"], found["next_request"]["directives"]) == ("42", ["#NEW -M 128MB"])
     assert "<123>" in report("--help")

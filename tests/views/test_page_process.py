@@ -2,6 +2,7 @@
 
 import re
 import sys
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -15,9 +16,13 @@ OF_VIEWS = re.compile(r"\| +(jobmeter\.views\.\w+|jinja2|tabulate|wcwidth|curses
 
 
 def renderers(pid=None):
-    children = psutil.Process(pid).children()
-    alive = (child for child in children if child.status() != psutil.STATUS_ZOMBIE)
-    return [child for child in alive if child.cmdline()[:2] == [sys.executable, "-ISB"]]
+    return list(filter(is_rendering, psutil.Process(pid).children()))
+
+
+def is_rendering(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.cmdline()[:2] == [sys.executable, "-ISB"]
+    return False
 
 
 def test_the_agent_never_imports_the_views(node):
@@ -30,7 +35,7 @@ def test_the_agent_never_imports_the_views(node):
         agent.get("/?job=7")
         assert OF_VIEWS.findall(agent.log()) == ["jobmeter.views.page_process"]
         (renderer,) = renderers(agent.pid)
-    wait_for(lambda: not renderer.is_running() or renderer.status() == psutil.STATUS_ZOMBIE)
+    wait_for(lambda: not is_rendering(renderer))
 
 
 def test_a_killed_process_is_replaced(agent):
