@@ -1,25 +1,14 @@
-"""Real jobs in real cgroups on a fake node, and a client that checks every page."""
+"""Real jobs in real cgroups on a fake node."""
 
-import gzip
-import json
 import os
-import re
 import struct
 import subprocess
-import threading
-import time
-from collections import Counter
 from pathlib import Path
-from urllib.request import Request, urlopen
 
 from tests.support.fake_node import FakeNode, write
 from tests.support.fake_node.pbs import PBS_JOBS
-from tests.support.pages import Page
 
 DOZE = ["tail", "-f", "-s0.2", f"--pid={os.getpid()}", os.devnull]
-_LABEL = rb'[a-z_]+="(?:[^"\\\n]|\\["\\n])*"'
-_LINE = re.compile(rb"[a-z_]+(?:\{%b(?:,%b)*\})? [0-9]+(?:\.[0-9]+)?|# .*" % (_LABEL, _LABEL))
-_LINT_EVERY = 100
 
 
 def build_faults(directory):
@@ -61,72 +50,6 @@ class Site:
         """Without running the hook, which would set the pace of the turnover."""
         lines = f"SLURM_JOB_UID=1\nSLURM_JOB_ACCOUNT=a{jobid}\nSLURM_JOB_RESTART_COUNT=0\n"
         return write(self.node.slurm.hook_files / str(jobid), lines, atomic=True)
-
-
-class Scraper(threading.Thread):
-    """Scrapes without rest. A page must be well formed, repeat no series and lower no counter."""
-
-    def __init__(self, port):
-        super().__init__(daemon=True)
-        headers = {"Accept-Encoding": "gzip"}
-        self._request = Request(f"http://127.0.0.1:{port}/metrics", headers=headers)
-        self._stopping, self._failure = False, None
-        self.values, self.pages, self.slowest = {}, 0, 0
-
-    def run(self):
-        try:
-            while not self._stopping:
-                began = time.monotonic()
-                with urlopen(self._request, timeout=30) as response:
-                    text = gzip.decompress(response.read())
-                self.slowest = max(self.slowest, time.monotonic() - began)
-                self._check(text)
-                time.sleep(0.02)
-        except Exception as error:
-            self._failure = error
-
-    def stop(self):
-        self._stopping = True
-        self.join()
-        self.raise_failure()
-
-    def raise_failure(self):
-        if self._failure:
-            raise self._failure
-
-    def shows(self, series):
-        self.raise_failure()
-        return self.values.get(series.encode())
-
-    def _check(self, text):
-        *lines, rest = text.split(b"\n")
-        assert not rest and not [line for line in lines if not _LINE.fullmatch(line)]
-        samples = [line.rpartition(b" ") for line in lines if not line.startswith(b"#")]
-        values = {series: float(value) for series, _, value in samples}
-        assert len(values) == len(samples), "a series is repeated"
-        for series, before in self.values.items():
-            if values.get(series, before) < before:
-                name = series.partition(b"{")[0]
-                assert not name.endswith((b"_total", b"_bucket", b"_sum", b"_count")), series
-        if self.pages % _LINT_EVERY == 0:
-            assert not Page(text).lint()
-        self.values, self.pages = values, self.pages + 1
-
-
-class Collector:
-    """Takes the records as cluster mode does, and counts those of each job."""
-
-    def __init__(self):
-        self._cursor, self._ids = "", set()
-        self.records_of = Counter()
-
-    def collect(self, agent):
-        while (page := json.loads(agent.get(f"/api/v1/records?after={self._cursor}")))["records"]:
-            self._cursor = page["next"]
-            new = [record for record in page["records"] if record["record_id"] not in self._ids]
-            self._ids.update(record["record_id"] for record in new)
-            self.records_of.update(int(record["jobid"]) for record in new)
-        return len(self.records_of)
 
 
 def watches(pid):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.endurance.site import Scraper
+from tests.endurance.clients import Scraper
 from tests.endurance.test_faults import is_measured, success
 from tests.support.fake_node.gpus import UUIDS
 from tests.support.gpu_series import held

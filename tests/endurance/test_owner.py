@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from tests.endurance.site import Scraper
+from tests.endurance.clients import Scraper
 from tests.support.waiting import wait_for
 
 BYSTANDER, OWNER = 1, 2

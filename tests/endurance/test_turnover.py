@@ -3,18 +3,18 @@
 import os
 import signal
 import subprocess
+import time
 from collections import deque
 
 import pytest
 
-from tests.endurance.site import DOZE, Collector, Scraper, watches
+from tests.endurance.clients import Collector, Scraper
+from tests.endurance.site import DOZE, watches
 from tests.support.fake_node.pbs import PBS_JOBS
 from tests.support.waiting import wait_for
 
-# A wave waits for a scrape, and the agent gives a greedy client about one a second.
-SMALLEST_WAVE, LARGEST_WAVE = 20, 200
-LIVE_WAVES, CHECKS = 2, 10
-WAVES_IN_A_COLLECTION = 5
+SMALLEST_WAVE, LARGEST_WAVE = 20, 50
+LIVE_WAVES, CHECKS = 4, 10
 STATE, MOST_STATE_MIB = "var/lib/jobmeter-agent", 256 + 8  # the records' limit, and the checkpoint
 CONTROLLERS = ("cpuacct", "memory")
 LEAVES = ("/step_batch/task_0", "/step_batch", "")
@@ -48,9 +48,6 @@ class Wave:
         for file in self._files:
             file.unlink()
 
-    def is_shown(self, scraper):
-        return all(scraper.shows(f'hpc_job_running{{jobid="{id}",run="1"}}') for id in self.ids)
-
     def _move_worker(self, path):
         self._site.cgroups.join(path, self._worker.pid, ["cpuacct"])
 
@@ -67,42 +64,73 @@ def state_mib(site):
     return int(told.stdout.split()[0]) / 1024
 
 
+class Ends:
+    """Counts the agent's `job ended` lines."""
+
+    def __init__(self, agent):
+        self._agent, self._offset, self._count = agent, 0, 0
+
+    def count(self):
+        lines = self._agent.log(self._offset).rpartition("\n")[0]
+        self._offset += len(lines.encode())
+        self._count += lines.count('msg="job ended"')
+        return self._count
+
+
+def turn_over(site, workers, firsts, scraper, ends):
+    """As fast as the agent follows: a wave ends once the agent is known to have found it."""
+    waves, ended = deque(), firsts.start
+
+    def end_oldest():
+        wave, ended_before = waves.popleft()
+        # The agent hears of changes in their order, and allows a scrape only about once a second.
+        wait_for(
+            lambda: (
+                scraper.raise_failure()
+                or ends.count() > ended_before
+                or scraper.jobids.issuperset(wave.ids)
+            ),
+            pause=0.02,
+        )
+        wave.end()
+        return len(wave.ids)
+
+    for number, first in enumerate(firsts):
+        if len(waves) == LIVE_WAVES:
+            ended += end_oldest()
+        waves.append((Wave(site, first, firsts.step, workers[number % LIVE_WAVES]), ended))
+    while waves:
+        end_oldest()
+
+
 def test_turnover(site, workers, start, request):
     agent = start("--job.linger=500ms")
 
     def at_rest():
-        wait_for(lambda: not agent.page().jobids())
         return len(os.listdir(f"/proc/{agent.pid}/fd")), watches(agent.pid)
 
-    handles = at_rest()
-    (scraper := Scraper(agent.port)).start()
-    waves, resident, collector = deque(), [], Collector()
+    agent.page()
+    handles, resident, began = at_rest(), [], time.monotonic()
+    scraper, collector, ends = Scraper(agent.port), Collector(agent.port), Ends(agent)
     jobs = request.config.getoption("jobs")
     size = min(max(jobs // 100, SMALLEST_WAVE), LARGEST_WAVE)
-    count = jobs // size
-    for number in range(count):
-        if len(waves) == LIVE_WAVES:
-            waves.popleft().end()
-        waves.append(Wave(site, number * size, size, workers[number % LIVE_WAVES]))
-        wait_for(lambda: waves[-1].is_shown(scraper))
-        if number % WAVES_IN_A_COLLECTION == 0:
-            collector.collect(agent)
-        if (number + 1) % (count // CHECKS) == 0:
-            while waves:
-                waves.popleft().end()
-            scraper.stop()
-            wait_for(lambda: at_rest() == handles, "descriptors and watches")
-            resident.append(agent.resident_mib())
-            sizes = f"{resident[-1]:.2f} MiB resident, {state_mib(site):.1f} MiB of state"
-            cost = f"{agent.cpu_seconds():.0f} s of CPU time"
-            print(f"\n{(number + 1) * size} jobs: {sizes}, {cost}", flush=True)
-            assert state_mib(site) < MOST_STATE_MIB
-            (scraper := Scraper(agent.port)).start()
-    for wave in waves:
-        wave.end()
-    scraper.stop()
+    part = jobs // CHECKS // size * size
+    for done in range(part, CHECKS * part + 1, part):
+        scraper.start()
+        collector.start()
+        turn_over(site, workers, range(done - part, done, size), scraper, ends)
+        wait_for(lambda: len(scraper.jobids) == done, "a scrape of each job")  # noqa: B023
+        scraper.stop()
+        collector.stop()
+        wait_for(lambda: collector.ask() == done, "a record of each job")  # noqa: B023
+        wait_for(lambda: not agent.page().jobids())
+        wait_for(lambda: at_rest() == handles, "descriptors and watches")
+        resident.append(agent.resident_mib())
+        sizes = f"{resident[-1]:.2f} MiB resident, {state_mib(site):.1f} MiB of state"
+        cost = f"{agent.cpu_seconds():.0f} s of CPU time in {time.monotonic() - began:.0f} s"
+        print(f"\n{done} jobs: {sizes}, {handles} descriptors and watches, {cost}", flush=True)
+        assert state_mib(site) < MOST_STATE_MIB
 
-    wait_for(lambda: collector.collect(agent) == count * size)
     assert set(collector.records_of.values()) == {1}
     warnings = [line for line in agent.log().splitlines() if "level=warn" in line]
     assert agent.page().errors().keys() <= {"sampler"}, warnings  # a busy machine can pause it
@@ -112,10 +140,11 @@ def test_turnover(site, workers, start, request):
 def test_restarts_leave_each_job_one_record(site, workers, start):
     """In each turn a wave ends while the agent is away, and another lives through that."""
     size = SMALLEST_WAVE
-    waves, collector = deque([Wave(site, 0, size, workers[0])]), Collector()
+    waves, collector = deque([Wave(site, 0, size, workers[0])]), Collector(None)
     for number, stop in enumerate([signal.SIGTERM, signal.SIGKILL] * 2 + [None], 1):
         agent = start("--job.linger=500ms")
-        wait_for(lambda: collector.collect(agent) == (number - 1) * size)  # noqa: B023
+        collector.port = agent.port
+        wait_for(lambda: collector.ask() == (number - 1) * size)  # noqa: B023
         if not stop:
             break
         waves.append(Wave(site, number * size, size, workers[number % LIVE_WAVES]))

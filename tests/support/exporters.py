@@ -69,8 +69,9 @@ class Exporter(contextlib.AbstractContextManager):
     def page(self):
         return Page(self.get())
 
-    def log(self):
-        return os.pread(self._log.fileno(), 1 << 26, 0).decode(errors="replace")
+    def log(self, offset=0):
+        length = os.fstat(self._log.fileno()).st_size - offset
+        return os.pread(self._log.fileno(), length, offset).decode(errors="replace")
 
     def cpu_seconds(self):
         return time.clock_gettime((~self.pid << 3) | 2)  # what clock_getcpuclockid(3) gives

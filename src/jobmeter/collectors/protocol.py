@@ -116,6 +116,7 @@ class Declaration:
     wakes_for_ticks = True  # or else its next round counts as the tick that is due
     is_sampler = False  # its ticks count in `jobmeter_sampler_*`
     on_change = False  # a round whenever a job changes, not only when it ends or the first comes
+    reads_only_live_jobs = False  # a round whenever one of those changes, and no last reading
     on_rise = False  # a round when a job's memory has risen to about its peak or near its limit
     at_scrape = False  # a round before each page that shows what it reads; the page waits for it
     has_only_details = False  # for the JSON and the record, so /metrics needs no round of it

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import count
 
-from jobmeter._native.sampler import Meter, Sampler
+from jobmeter._native.sampler import Meter, Sampler, list_members
 from jobmeter.base.health import Health
 from jobmeter.cgroup.discovery import Discovery, Inodes
 from jobmeter.cgroup.readings import CPU_USAGE, PROCESSES
@@ -16,6 +16,7 @@ from jobmeter.model.job import JobKey
 MOST_JOBS = 8192
 # Nanoseconds. The kernel books the end of a process a little after the process has left.
 _TRACE_OF_CPU = 2_000_000
+_BYTES_OF_A_PID = 16
 _CAUSES = {
     errno.EBADMSG: "the content is not in the format that the kernel writes",
     errno.E2BIG: (
@@ -107,6 +108,10 @@ class Cgroups:
         except OSError:
             links = []
         return links, cgroup.meter.get(PROCESSES)
+
+    def has_members(self, cgroup: Cgroup) -> bool:
+        """At this moment, which its meter may not know yet."""
+        return any(list_members(each, _BYTES_OF_A_PID) for each in self.directories(cgroup))
 
     def new_meter(self) -> Meter:
         return Meter(self._sampler)

@@ -254,10 +254,7 @@ class Lookups:
         )
         # A user whose processes cannot be read without hanging holds up only that user's jobs.
         topic = ("tasks", jobid if known.uid is None else known.uid)
-        # Unless the outline changes, only a job that is starting or a failure asks for more.
-        age = self._clock.monotonic() - cgroup.found_at
-        is_settled = cgroup.at_start or age >= _TIME_TO_START_A_TASK
-        outline = self._cgroups.outline(cgroup) if is_settled else None
+        outline = self._outline(cgroup)
         answer = self._ask(topic, f"job {jobid}", call)
         facts, complete = answer or (UNKNOWN, False)
         if facts.uid is not None and facts.uid == known.uid:
@@ -273,10 +270,16 @@ class Lookups:
     def _look_again(self, cgroup: Cgroup) -> None:
         outline, ownerless_at = self._half_known[cgroup]
         retry_at = ownerless_at + _SPAN_OF_A_RETRY * len(self._half_known)
-        if self._clock.monotonic() < retry_at and outline == self._cgroups.outline(cgroup):
+        if self._clock.monotonic() < retry_at and outline and outline == self._outline(cgroup):
             cgroup.ask_at = self._next_look(cgroup)
         else:
             self.touch(cgroup)
+
+    def _outline(self, cgroup: Cgroup) -> object:
+        """While this stays the same there is nothing new to ask. None if a task may be starting."""
+        if cgroup.at_start or self._clock.monotonic() >= cgroup.found_at + _TIME_TO_START_A_TASK:
+            return self._cgroups.outline(cgroup)
+        return None if self._cgroups.has_members(cgroup) else "empty"
 
     def _next_look(self, cgroup: Cgroup) -> float:
         return _INSPECT[cgroup.at_start].next_try(cgroup.found_at, self._clock.monotonic())

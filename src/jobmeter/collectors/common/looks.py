@@ -23,7 +23,7 @@ _SHORTEST_PERIOD = 1
 
 
 class LooksDeclaration(Declaration):
-    on_change = at_scrape = True
+    reads_only_live_jobs = at_scrape = True
     wakes_for_ticks = False
 
     def __init__(self, surroundings: Surroundings) -> None:

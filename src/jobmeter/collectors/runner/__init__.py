@@ -94,9 +94,9 @@ class CollectorRunner(JobObserver):
         if news:
             self._load_needed(news, all(job.key in self._revisions for job in news))
         self._revisions.update((job.key, job.revision) for job in news)
-        is_an_end = not all(job.live for job in news)
+        are_live = {job.live for job in news}
         for worker in self._workers if news or gone else ():
-            worker.note_change(is_an_end, at_once=not self._has_threads)
+            worker.note_change(True in are_live, False in are_live, at_once=not self._has_threads)
 
     def memory_has_risen(self, meters: Collection[int]) -> None:
         """Given their serials."""
@@ -128,7 +128,8 @@ class CollectorRunner(JobObserver):
 
     def in_use(self) -> dict[str, bool]:
         """The collectors that owe each job a last reading, and whether each would take it now."""
-        return {worker.declaration.name: worker.is_working for worker in self._workers}
+        owing = (worker for worker in self._workers if not worker.declaration.reads_only_live_jobs)
+        return {worker.declaration.name: worker.is_working for worker in owing}
 
     @property
     def stalled_for(self) -> float:

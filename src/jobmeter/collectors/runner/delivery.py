@@ -4,7 +4,7 @@ import threading
 from collections.abc import Mapping, Sequence
 
 from jobmeter._native.sampler import Meter
-from jobmeter.collectors.protocol import Report
+from jobmeter.collectors.protocol import Declaration, Report
 from jobmeter.jobs.inbox import Inbox
 from jobmeter.jobs.published import PublishedJobs
 from jobmeter.model.job import JobKey, JobUpdate, MeteredJob
@@ -18,12 +18,13 @@ class Delivery:
     is for the tracker to write, and is sent only when it changes.
     """
 
-    def __init__(self, collector: str, published: PublishedJobs, inbox: Inbox) -> None:
+    def __init__(self, declaration: Declaration, published: PublishedJobs, inbox: Inbox) -> None:
         self.node_samples = _NO_SAMPLES
         self.processes: Mapping[int, JobKey] = {}
         self._by_job: tuple[Mapping[int, JobKey], dict[JobKey, list[int]]] = self.processes, {}
         self.posts = 0
-        self._collector = collector
+        self._collector = declaration.name
+        self._owes_last_readings = not declaration.reads_only_live_jobs
         self._published = published
         self._inbox = inbox
         self._lock = threading.Lock()  # a scrape withdraws the readings of a collector that hangs
@@ -40,7 +41,9 @@ class Delivery:
             if report.processes is not None:
                 self.processes = report.processes
             told = {*report.samples, *report.details, *report.facts, *report.sources}
-            concerned = (j for j in jobs if j.view.key in told or j.view.ended_at is not None)
+            if self._owes_last_readings:
+                told.update(job.view.key for job in jobs if job.view.ended_at is not None)
+            concerned = (job for job in jobs if job.view.key in told)
             updates = [update for job in concerned if (update := self._deliver_to(job, report))]
             present = {job.view.key for job in jobs}
             for kept in (self._own, self._labelled, self._last_read):

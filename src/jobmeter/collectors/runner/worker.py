@@ -40,7 +40,7 @@ class Worker:
     ) -> None:
         self.declaration = declaration
         self.collector: Collector | None = None
-        self.delivery = Delivery(declaration.name, published, inbox)
+        self.delivery = Delivery(declaration, published, inbox)
         self.pace = Pace(declaration.name, declaration.interval, budget)
         self.is_idle = True
         self.has_reported = threading.Event()  # completely, or has failed
@@ -108,10 +108,14 @@ class Worker:
         with self._asked:
             self._ask_for_round(-math.inf)
 
-    def note_change(self, is_an_end: bool, at_once: bool) -> None:
-        """Some job has changed."""
+    def note_change(self, of_live_job: bool, of_ended_job: bool, at_once: bool) -> None:
+        """Some job has changed. If it is neither live nor ended, it has become final."""
+        if self.declaration.reads_only_live_jobs:
+            calls_for_round = of_live_job
+        else:
+            calls_for_round = of_ended_job or self.declaration.on_change
         with self._asked:
-            if is_an_end or self.declaration.on_change or self.is_idle:
+            if calls_for_round or self.is_idle:
                 self._ask_for_round(-math.inf if at_once else self._rested_at)
             elif self._busy_since:
                 self._has_missed_a_change = True  # the round in progress may leave it idle
