@@ -15,14 +15,15 @@
 /* Of the sampler's share. However busy the rest is, as in a flood of requests, these remain. */
 #define LEAST_FOR_DEAR_READS 0.125
 
-enum { TICKS_AVERAGED = 16, PRICES_AVERAGED = 32 };
+enum { TICKS_AVERAGED = 16, PRICES_AVERAGED = 32, MOST_TICKS_IN_A_FIT = 8 };
 
 void budget_reset(struct budget *budget, const struct plan *plan) {
     memset(budget->reads, 0, sizeof budget->reads);
     for (int kind = 0; kind < DEAR_READS; kind++) budget->reads[kind].every = 1;
     budget->tick_cost = 0;
     budget->interval = plan->interval;
-    budget->is_tight = false;
+    budget->ticks = 0;
+    budget->is_tight = budget->is_spent = false;
 }
 
 void budget_note_price(struct budget *budget, enum dear_read kind, uint64_t cost) {
@@ -71,16 +72,21 @@ static uint64_t refit(uint64_t multiple, double needed, uint64_t most) {
     return needed >= most ? higher(most, 1) : (uint64_t)needed + 1;
 }
 
+bool budget_count_tick(struct budget *budget) {
+    return ++budget->ticks == MOST_TICKS_IN_A_FIT || budget->is_tight || !budget->tick_cost;
+}
+
 double budget_fit(struct budget *budget, const struct plan *plan, uint64_t cost, double share) {
-    double plain = cost, demands[DEAR_READS], demand = 0;
+    double plain = cost, demands[DEAR_READS], demand = 0, ticks = budget->ticks;
+    budget->ticks = 0;
     for (int kind = 0; kind < DEAR_READS; kind++) {
         struct priced_reads *read = &budget->reads[kind];
         plain -= read->made * read->price;
-        read->wanted += ((double)read->made * read->every - read->wanted) / TICKS_AVERAGED;
+        read->wanted += ((double)read->made * read->every - ticks * read->wanted) / TICKS_AVERAGED;
         read->made = 0;
         demand += demands[kind] = read->wanted * read->price;
     }
-    budget->tick_cost += ((plain > 0 ? plain : 0) - budget->tick_cost) / TICKS_AVERAGED;
+    budget->tick_cost += ((plain > 0 ? plain : 0) - ticks * budget->tick_cost) / TICKS_AVERAGED;
     demand += budget->tick_cost;
 
     /* Whole multiples of the interval keep the ticks of all nodes at the same moments. */
@@ -90,13 +96,15 @@ double budget_fit(struct budget *budget, const struct plan *plan, uint64_t cost,
     budget->interval = multiple * plan->interval;
 
     double unspent = MARGIN * plan->budget - budget->others;
-    double left = (unspent < share ? unspent : share) * budget->interval - budget->tick_cost;
+    double allowed = unspent < share ? unspent : share;
+    double left = allowed * budget->interval - budget->tick_cost;
     double least = LEAST_FOR_DEAR_READS * share * budget->interval;
     double limit = fair_limit(demands, left > least ? left : least);
     for (int kind = 0; kind < DEAR_READS; kind++) {
         unsigned *every = &budget->reads[kind].every;
         *every = refit(*every, demands[kind] / limit, LONGEST_INTERVAL / budget->interval);
     }
-    budget->is_tight = 2 * demand > (unspent < share ? unspent : share) * plan->interval;
+    budget->is_tight = 2 * demand > allowed * plan->interval;
+    budget->is_spent = unspent * budget->interval < budget->tick_cost + least;
     return demand / plan->interval;
 }

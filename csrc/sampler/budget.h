@@ -18,7 +18,7 @@ enum { SPENDING_MARKS = 13 };
 struct priced_reads {
     double price;   /* of one */
     double wanted;  /* in a tick, if none were slowed */
-    unsigned made;  /* since the last tick */
+    unsigned made;  /* since the last fit */
     unsigned every; /* one in so many is made */
 };
 
@@ -26,7 +26,9 @@ struct budget {
     struct priced_reads reads[DEAR_READS];
     double tick_cost; /* without those */
     uint64_t interval;
-    bool is_tight; /* only then are prices taken */
+    unsigned ticks; /* since the last fit */
+    bool is_tight;  /* only then are prices taken */
+    bool is_spent;  /* the whole process needs more, though the dear reads are at their least */
 
     /* The CPU time of the process's other threads, at moments some seconds apart. */
     struct {
@@ -45,8 +47,11 @@ bool budget_wants_mark(const struct budget *budget, uint64_t now);
 void budget_mark(struct budget *budget, const struct plan *plan, uint64_t now,
                  uint64_t spent_by_others);
 
-/* After a tick, given all the sampler's CPU time since the last, and the share of a core that the
- * collectors leave it. Returns the share that it would take if nothing were slowed. */
+/* Returns whether a fit is due. With room to spare it is not each time: it costs a system call. */
+bool budget_count_tick(struct budget *budget);
+
+/* Given all the sampler's CPU time since the last fit, and the share of a core that the collectors
+ * leave it. Returns the share that it would take if nothing were slowed. */
 double budget_fit(struct budget *budget, const struct plan *plan, uint64_t cost, double share);
 
 #endif

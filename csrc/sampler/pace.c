@@ -1,7 +1,7 @@
 #define _GNU_SOURCE
 #include "pace.h"
 
-#include <time.h>
+#include "clock.h"
 
 /* Just off the usual scrape intervals, so that a scrape mostly does this work instead. */
 #define MEMORY_PERIOD (8 * SECOND)
@@ -15,12 +15,6 @@
 #define EXTRA_READ_SPAN (4 * SECOND)
 #define EXTRA_CPU_READ_SPAN (2 * SECOND)
 enum { EXTRA_READ_BURST = 8, NOTABLE_BYTES = 1 << 20 };
-
-uint64_t thread_cpu_time(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-    return time.tv_sec * SECOND + time.tv_nsec;
-}
 
 /* A young job is read often, so that its last reading is fair however soon it ends. */
 static uint64_t due(const struct pace *pace, uint64_t now, uint64_t period) {

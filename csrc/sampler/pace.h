@@ -21,8 +21,6 @@ bool pace_suspects_kill(const struct meter *meter, uint64_t before);
 /* What follows a tick's own readings. */
 void pace_after_tick(struct reader *reader, struct meter *meter, struct moment moment);
 
-uint64_t thread_cpu_time(void);
-
 void pace_event(struct reader *reader, struct meter *meter, struct moment moment);
 
 /* Everything that a page shows. `thorough` adds what seldom changes. */

@@ -9,8 +9,10 @@
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
-#include <time.h>
+#include <sys/syscall.h>
 #include <unistd.h>
+
+#include "clock.h"
 
 enum {
     SPARE_CGROUPS = 4 * MOST_CGROUPS, /* in one pass, for all large trees together */
@@ -22,12 +24,8 @@ enum {
     PRICING_STRIDE = 37,
 };
 #define SHORTEST_PAUSE (2 * SECOND)
-
-static uint64_t read_clock(clockid_t clock) {
-    struct timespec time;
-    clock_gettime(clock, &time);
-    return time.tv_sec * SECOND + time.tv_nsec;
-}
+/* It costs more than a small node's whole tick. In between, a job's own memory calls for a look. */
+#define VMSTAT_PERIOD SECOND
 
 uint64_t sampler_now(const struct sampler *sampler) {
     return sampler->fake_now ? sampler->fake_now : read_clock(CLOCK_MONOTONIC);
@@ -60,6 +58,10 @@ uint64_t sampler_stalled_for(const struct sampler *sampler) {
 
 double sampler_demand(const struct sampler *sampler) {
     return sampler->demand;
+}
+
+bool sampler_is_budget_spent(const struct sampler *sampler) {
+    return sampler->is_budget_spent;
 }
 
 void sampler_set_budget(struct sampler *sampler, double share) {
@@ -195,10 +197,8 @@ static void gather_files(struct sampler *sampler, size_t jobs) {
 static bool watch_oom_kills_if_due(struct sampler *sampler) {
     struct budget *budget = &sampler->reader.budget;
     if (sampler->vmstat < 0) return true;
-    /* It costs more than a small node's whole tick. In between, a job's own memory calls for a
-     * look. */
-    uint64_t every = budget->interval ? SECOND / budget->interval : 1;
-    bool is_due = sampler->ticks % higher(every, budget->reads[VMSTAT_READ].every) == 0;
+    uint64_t period = VMSTAT_PERIOD * budget->reads[VMSTAT_READ].every;
+    bool is_due = sampler->ticks * budget->interval % period < higher(budget->interval, 1);
     if (!is_due && !sampler->oom_kills_just_rose) return false;
     uint64_t began = budget->is_tight ? thread_cpu_time() : 0;
     watch_oom_kills(sampler);
@@ -286,9 +286,12 @@ static void take_events(struct sampler *sampler) {
     }
 }
 
-/* Given the CPU time of this thread: in all, and since the last tick. */
-static void fit_to_budget(struct sampler *sampler, uint64_t total, uint64_t cost) {
+/* After each tick. */
+static void fit_to_budget(struct sampler *sampler) {
     struct budget *budget = &sampler->reader.budget;
+    if (!budget_count_tick(budget) && !sampler->asleep) return;
+    uint64_t total = thread_cpu_time(), cost = total - sampler->fitted_cpu_time;
+    sampler->fitted_cpu_time = total;
     if (budget_wants_mark(budget, sampler->busy_since))
         budget_mark(budget, sampler->plan, sampler->busy_since,
                     read_clock(CLOCK_PROCESS_CPUTIME_ID) - total);
@@ -296,6 +299,7 @@ static void fit_to_budget(struct sampler *sampler, uint64_t total, uint64_t cost
     if (sampler->asleep) budget_reset(budget, sampler->plan);
     sampler->demand =
         sampler->asleep ? 0 : budget_fit(budget, sampler->plan, cost, sampler->budget);
+    sampler->is_budget_spent = budget->is_spent;
     sampler->interval = budget->interval;
     sampler->cpu_interval = budget->interval * budget->reads[CPU_READ].every;
 }
@@ -312,16 +316,26 @@ static bool wait_until(struct sampler *sampler, uint64_t deadline, bool heed_eve
     uint64_t now = read_clock(CLOCK_MONOTONIC), left = deadline > now ? deadline - now : 0;
     struct timespec timeout = {left / SECOND, left % SECOND};
     struct pollfd waits[] = {{sampler->wake, POLLIN, 0}, {sampler->reader.events, POLLIN, 0}};
-    ppoll(waits, heed_events ? 2 : 1, deadline ? &timeout : NULL, NULL);
+    /* Not libc's ppoll, which pays for being a cancellation point. */
+    syscall(SYS_ppoll, waits, heed_events ? 2 : 1, deadline ? &timeout : NULL, NULL, 0);
     eventfd_t count;
     if (waits[0].revents) eventfd_read(sampler->wake, &count);
     return waits[1].revents;
 }
 
+static bool has_event_files(const struct plan *plan) {
+    for (size_t i = 0; i < plan->file_count; i++) {
+        if (plan->files[i].cadence == ON_EVENT) return true;
+    }
+    return false;
+}
+
 static void *run(void *argument) {
     struct sampler *sampler = argument;
-    uint64_t deadline = 0, spent = thread_cpu_time();
+    sampler->fitted_cpu_time = thread_cpu_time();
+    uint64_t deadline = 0;
     int wakes = 0;
+    bool has_events = has_event_files(sampler->plan);
     for (bool signalled = false;; wakes += signalled) {
         sampler->busy_since = read_clock(CLOCK_MONOTONIC);
         sampler_lock(sampler);
@@ -330,15 +344,14 @@ static void *run(void *argument) {
         if (deadline && sampler->busy_since >= deadline) {
             sampler->asleep = !sampler_tick(sampler);
             if (read_clock(CLOCK_MONOTONIC) - deadline >= SHORTEST_PAUSE) sampler->pauses++;
-            uint64_t total = thread_cpu_time();
-            fit_to_budget(sampler, total, total - spent);
-            spent = total;
+            fit_to_budget(sampler);
             deadline = wakes = 0;
         }
         if (!deadline && !sampler->asleep) deadline = next_tick(sampler);
         sampler_unlock(sampler);
         sampler->busy_since = 0;
-        signalled = wait_until(sampler, deadline, !deadline || wakes < WAKES_PER_TICK);
+        signalled =
+            wait_until(sampler, deadline, has_events && (!deadline || wakes < WAKES_PER_TICK));
         if (!deadline) wakes = 0;
     }
     sampler_unlock(sampler);

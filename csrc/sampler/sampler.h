@@ -28,8 +28,10 @@ struct sampler {
     pthread_t thread;
     bool started, stopping, asleep;
     int wake;
+    uint64_t fitted_cpu_time; /* the thread's, when it was last fitted to the budget */
     _Atomic uint64_t ticks, pauses, interval, cpu_interval, busy_since;
     _Atomic double budget, demand; /* shares of one core */
+    _Atomic bool is_budget_spent;
 
     struct reader reader;
 };
@@ -58,6 +60,8 @@ uint64_t sampler_stalled_for(const struct sampler *sampler);
 /* The share of one core that ticks would cost at the plan's interval, and the share they may. */
 double sampler_demand(const struct sampler *sampler);
 void sampler_set_budget(struct sampler *sampler, double share);
+/* As `is_spent` in budget.h. */
+bool sampler_is_budget_spent(const struct sampler *sampler);
 
 /* Locked. */
 struct meter *sampler_add(struct sampler *sampler, uint64_t token, bool history);

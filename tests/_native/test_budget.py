@@ -13,7 +13,7 @@ def settle(c_builder):
 
     def run(jobs, memory, cpu, vmstat=0, others=0):
         told = subprocess.check_output([program, *map(str, (jobs, memory, cpu, vmstat, others))])
-        names = ("memory_interval", "cpu_interval", "percent", "changes")
+        names = ("memory_interval", "cpu_interval", "percent", "changes", "is_spent")
         return SimpleNamespace(**dict(zip(names, map(float, told.split()), strict=True)))
 
     return run
@@ -43,3 +43,8 @@ def test_a_flood_of_requests_does_not_stop_the_sampling(settle):
     node = settle(jobs=128, memory=2, cpu=30, others=20)
     assert node.memory_interval == 0.1
     assert node.cpu_interval <= 2
+
+
+@pytest.mark.parametrize(("jobs", "is_spent"), [(8, False), (128, False), (256, True)])
+def test_the_budget_is_spent_once_slowing_the_dear_reads_is_not_enough(settle, jobs, is_spent):
+    assert settle(jobs, memory=4, cpu=5, others=0.6).is_spent == is_spent

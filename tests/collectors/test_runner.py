@@ -101,6 +101,21 @@ def test_a_job_gets_a_last_reading_and_then_keeps_only_its_totals(v2, start, scr
     assert (page.job(7, "running"), figures(page)) == (0, [9, None, 9, None])
 
 
+def test_no_end_waits_for_one_that_reads_only_live_jobs(v2, start, scripted):
+    scripted.declaration.reads_only_live_jobs = True
+    agent = start(v2)
+    v2.slurm.cgroup(7, cpu=1)
+    agent.wait(0)
+    cgroup = v2.slurm.cgroup(8, cpu=1)
+    agent.wait(0)
+    assert figures(agent.page(), 8) == [0, 5, 0, 5]
+    scripted.rounds.clear()
+    cgroup.remove()
+    page = agent.page()
+    assert (page.job(8, "running"), figures(page, 8)) == (0, [0, None, 0, None])
+    assert scripted.rounds == []
+
+
 def test_a_job_shows_as_ended_only_with_its_last_reading(v2, start, scripted):
     cgroup = v2.slurm.cgroup(7, cpu=1)
     agent = start(v2)

@@ -234,6 +234,7 @@ cdef extern from "sampler/sampler.h" nogil:
     uint64_t sampler_cpu_interval(const sampler *)
     uint64_t sampler_stalled_for(const sampler *)
     double sampler_demand(const sampler *)
+    bint sampler_is_budget_spent(const sampler *)
     void sampler_set_budget(sampler *, double)
     meter *sampler_add(sampler *, uint64_t, bint)
     void sampler_remove(sampler *, meter *)

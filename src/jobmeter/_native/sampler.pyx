@@ -336,6 +336,11 @@ cdef class Sampler:
         """The share of one core that ticks would cost at the plan's interval; 0 while asleep."""
         return c.sampler_demand(self.sampler)
 
+    @property
+    def is_budget_spent(self):
+        """Whether the whole process needs more, though the sampler has slowed all that it can."""
+        return c.sampler_is_budget_spent(self.sampler)
+
     def set_budget(self, double share):
         """The share of one core that ticks may cost, from the next one on. Takes no lock."""
         c.sampler_set_budget(self.sampler, share)

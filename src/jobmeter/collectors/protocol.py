@@ -61,6 +61,7 @@ class Round(NamedTuple):
     is_tick: bool  # its interval has passed, or it has been idle
     at_scrape: bool  # a page is waiting for it
     risen: Collection[JobKey] = ()  # with `on_rise`, those that have since the last round
+    is_budget_spent: bool = False  # by the whole agent, so what can wait should
 
 
 @dataclass(slots=True)

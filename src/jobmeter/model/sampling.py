@@ -14,6 +14,7 @@ class Sampling:
     shortest_rate_span: float = 0.05
     longest_look: float = 32  # between two looks at a job's processes; a power of two
     look_share: float = 1 / 16  # of the budget, for one collector's looks
+    least_look_share: float = 1 / 64  # in its place, while the whole budget is spent
     descriptors: int = 512  # how many files may stay open
     node_cpus: int = 1 << 16
     cores: Sequence[int | None] = ()  # for each CPU, the first CPU of its core

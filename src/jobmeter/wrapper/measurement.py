@@ -18,7 +18,9 @@ from jobmeter.wrapper.child import Child, own_peak_bytes
 from jobmeter.wrapper.enclosure import Enclosure
 from jobmeter.wrapper.side import JOBID, CommandSide
 
-_SAMPLING = Sampling(budget=0.006, longest_look=0.5, look_share=0.25, descriptors=256)
+_SAMPLING = Sampling(
+    budget=0.006, longest_look=0.5, look_share=0.25, least_look_share=0.25, descriptors=256
+)
 _AFTER_A_KILL = (-signal.SIGKILL, 128 + signal.SIGKILL)
 
 

@@ -324,6 +324,22 @@ def test_an_old_allocation_is_searched_for_a_name_again_only_once_it_changes(
     assert agent.page().info(4)["name"] == "late"
 
 
+def test_a_new_allocation_is_searched_for_a_name_again_as_soon_as_it_has_a_task(
+    v1, start, monkeypatch
+):
+    agent = start(v1)
+    v1.slurm.prolog(4)
+    job = v1.slurm.cgroup(4, pids=[])
+    agent.wait(0)
+    with monkeypatch.context() as patched:
+        patched.setattr(SlurmNodeSide, "inspect", lambda *_: 1 / 0)
+        agent.wait(1)
+    v1.slurm.task(job, 200, SLURM_JOB_NAME="late")
+    agent.wait(1)
+    assert [view.facts.name for view in agent.views()] == ["late"]
+    assert agent.page().errors() == {}
+
+
 def test_what_is_kept_of_a_job_does_not_grow_with_its_steps(v2, start):
     v2.slurm.prolog(1)
     cgroup = v2.slurm.cgroup(1)

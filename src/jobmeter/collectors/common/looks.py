@@ -71,8 +71,11 @@ class LooksCollector(Collector):
 
     def collect(self, round: Round) -> Report:
         live = self._follow(round)
-        self._share = self._sampling.look_share * self._sampling.budget / max(1, len(live))
-        self._savings = _LEAST_SAVINGS + _SECONDS_SAVED * self._share
+        sampling = self._sampling
+        of_a_job = sampling.budget / max(1, len(live))
+        share = sampling.least_look_share if round.is_budget_spent else sampling.look_share
+        self._share = share * of_a_job
+        self._savings = _LEAST_SAVINGS + _SECONDS_SAVED * sampling.look_share * of_a_job
         report, now = Report(), round.now
         for job, turn in live:
             if job.key in round.risen:

@@ -29,6 +29,10 @@ class Budget:
         self._lock = threading.Lock()
         self._demands: dict[str, float] = {}
 
+    @property
+    def is_spent(self) -> bool:
+        return self._sampler.is_budget_spent
+
     def grant(self, collector: str, demand: float) -> float:
         """How much of its demand a collector may use. The sampler is left the rest."""
         with self._lock:

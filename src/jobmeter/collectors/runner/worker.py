@@ -45,6 +45,7 @@ class Worker:
         self.is_idle = True
         self.has_reported = threading.Event()  # completely, or has failed
         self._published = published
+        self._budget = budget
         self._memos = memos
         self._clock = clock
         self._health = declaration.surroundings.node.health
@@ -201,7 +202,9 @@ class Worker:
                 began, cpu_before = time.monotonic(), self._cpu_time()
             jobs = self._published.unfinished()
             views = [job.view for job in jobs]
-            round = Round(views, now, self._clock.time(), is_tick, at_scrape, risen)
+            round = Round(
+                views, now, self._clock.time(), is_tick, at_scrape, risen, self._budget.is_spent
+            )
             report = self.collector.collect(round)
             self.delivery.deliver(report, jobs)
             if report.memo is not None:
