@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from jobmeter.collectors.runner.worker import Worker
 
 _WAIT_AT_SCRAPE = 2
+# Rounds that run at once hand the GIL to and fro at each read, which costs more than the read.
+_HEAD_START = 0.005
 _MOST_PROCESSES = 32768
 
 
@@ -112,7 +114,7 @@ class CollectorRunner(JobObserver):
         workers = self._workers
         posts = sum(worker.delivery.posts for worker in workers)
         shown = (w for w in workers if has_details or not w.declaration.has_only_details)
-        asked = {w: w.ask_for_scrape() for w in shown if w.declaration.at_scrape}
+        asked = {w: self._ask_for_scrape(w) for w in shown if w.declaration.at_scrape}
         if not self._has_threads:
             self.step()
         deadline = time.monotonic() + _WAIT_AT_SCRAPE
@@ -158,6 +160,11 @@ class CollectorRunner(JobObserver):
                 yield Finding("warn", f"the collector {name} does not load, or hangs", fix)
         for declaration in self._unneeded:
             yield from declaration.findings_when_unneeded()
+
+    def _ask_for_scrape(self, worker: "Worker") -> threading.Event | None:
+        if (done := worker.ask_for_scrape()) and self._has_threads:
+            done.wait(_HEAD_START)
+        return done
 
     def _load_needed(self, jobs: Sequence[JobView], are_known: bool = False) -> None:
         asked = (each for each in self._unneeded if each.need_depends_on_jobs or not are_known)
