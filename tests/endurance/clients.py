@@ -19,10 +19,9 @@ _LINT_EVERY = 100
 
 class _Client:
     source = "127.0.0.1"
-    pause = 0.02
 
-    def __init__(self, port):
-        self.port, self._failure = port, None
+    def __init__(self, port, pause):
+        self.port, self._pause, self._failure = port, pause, None
 
     def start(self):
         self._stopping = threading.Event()
@@ -40,7 +39,7 @@ class _Client:
 
     def _run(self):
         try:
-            while not self._stopping.wait(self.pause):
+            while not self._stopping.wait(self._pause):
                 self.ask()
         except Exception as error:
             self._failure = error
@@ -55,10 +54,10 @@ class _Client:
 
 
 class Scraper(_Client):
-    """Scrapes without rest. A page must be well formed, repeat no series and lower no counter."""
+    """A page must be well formed, repeat no series and lower no counter."""
 
-    def __init__(self, port):
-        super().__init__(port)
+    def __init__(self, port, pause=0.02):
+        super().__init__(port, pause)
         self.values, self.pages, self.slowest = {}, 0, 0
         self.jobids = set()  # that some page has shown
 
@@ -88,10 +87,9 @@ class Collector(_Client):
     """Takes the records as cluster mode does, and counts those of each job."""
 
     source = "127.0.0.2"  # so that the scraper does not use up its allowance
-    pause = 5
 
     def __init__(self, port):
-        super().__init__(port)
+        super().__init__(port, pause=5)
         self._cursor, self._ids = "", set()
         self.records_of = Counter()
 

@@ -1,6 +1,7 @@
 """Many jobs come and go under constant scraping, and leave nothing behind."""
 
 import os
+import re
 import signal
 import subprocess
 import time
@@ -15,6 +16,7 @@ from tests.support.waiting import wait_for
 
 SMALLEST_WAVE, LARGEST_WAVE = 20, 50
 LIVE_WAVES, CHECKS = 4, 10
+SCRAPE_PAUSE = 1  # a greedier client is made to wait, and finished jobs would pile up meanwhile
 STATE, MOST_STATE_MIB = "var/lib/jobmeter-agent", 256 + 8  # the records' limit, and the checkpoint
 CONTROLLERS = ("cpuacct", "memory")
 LEAVES = ("/step_batch/task_0", "/step_batch", "")
@@ -64,67 +66,58 @@ def state_mib(site):
     return int(told.stdout.split()[0]) / 1024
 
 
-class Ends:
-    """Counts the agent's `job ended` lines."""
+class FoundJobs:
+    """By the agent's log, since it allows a client a scrape only about once a second."""
 
     def __init__(self, agent):
-        self._agent, self._offset, self._count = agent, 0, 0
+        self._agent, self._offset, self._ids = agent, 0, set()
 
-    def count(self):
+    def include(self, ids):
         lines = self._agent.log(self._offset).rpartition("\n")[0]
         self._offset += len(lines.encode())
-        self._count += lines.count('msg="job ended"')
-        return self._count
+        self._ids.update(map(int, re.findall(r'msg="job found" jobid=(\d+)', lines)))
+        return self._ids.issuperset(ids)
 
 
-def turn_over(site, workers, firsts, scraper, ends):
-    """As fast as the agent follows: a wave ends once the agent is known to have found it."""
-    waves, ended = deque(), firsts.start
+def turn_over(site, workers, firsts, found):
+    """As fast as the agent follows: a wave ends only once its jobs have been found."""
+    waves = deque()
 
     def end_oldest():
-        wave, ended_before = waves.popleft()
-        # The agent hears of changes in their order, and allows a scrape only about once a second.
-        wait_for(
-            lambda: (
-                scraper.raise_failure()
-                or ends.count() > ended_before
-                or scraper.jobids.issuperset(wave.ids)
-            ),
-            pause=0.02,
-        )
-        wave.end()
-        return len(wave.ids)
+        wait_for(lambda: found.include(waves[0].ids), "a wave to be found", pause=0.02)
+        waves.popleft().end()
 
     for number, first in enumerate(firsts):
         if len(waves) == LIVE_WAVES:
-            ended += end_oldest()
-        waves.append((Wave(site, first, firsts.step, workers[number % LIVE_WAVES]), ended))
+            end_oldest()
+        waves.append(Wave(site, first, firsts.step, workers[number % LIVE_WAVES]))
     while waves:
         end_oldest()
 
 
 def test_turnover(site, workers, start, request):
-    agent = start("--job.linger=500ms")
+    agent = start("--job.linger=500ms", "--log.level=debug")
 
     def at_rest():
         return len(os.listdir(f"/proc/{agent.pid}/fd")), watches(agent.pid)
 
     agent.page()
     handles, resident, began = at_rest(), [], time.monotonic()
-    scraper, collector, ends = Scraper(agent.port), Collector(agent.port), Ends(agent)
+    scraper, collector, found = Scraper(agent.port, SCRAPE_PAUSE), Collector(agent.port), FoundJobs(agent)
     jobs = request.config.getoption("jobs")
     size = min(max(jobs // 100, SMALLEST_WAVE), LARGEST_WAVE)
     part = jobs // CHECKS // size * size
     for done in range(part, CHECKS * part + 1, part):
         scraper.start()
         collector.start()
-        turn_over(site, workers, range(done - part, done, size), scraper, ends)
-        wait_for(lambda: len(scraper.jobids) == done, "a scrape of each job")  # noqa: B023
+        turn_over(site, workers, range(done - part, done, size), found)
+        wait_for(lambda: scraper.raise_failure() or len(scraper.jobids) == done)  # noqa: B023
         scraper.stop()
         collector.stop()
         wait_for(lambda: collector.ask() == done, "a record of each job")  # noqa: B023
         wait_for(lambda: not agent.page().jobids())
         wait_for(lambda: at_rest() == handles, "descriptors and watches")
+        time.sleep(1)  # for the last checkpoint, after which it gives back free memory
         resident.append(agent.resident_mib())
         sizes = f"{resident[-1]:.2f} MiB resident, {state_mib(site):.1f} MiB of state"
         cost = f"{agent.cpu_seconds():.0f} s of CPU time in {time.monotonic() - began:.0f} s"

@@ -310,6 +310,7 @@ class Lifecycle:
         if was_there:
             job.gaps = (Gap("found_late", None, self._clock.time(), is_in_totals=True),)
         self._table.add(job)
+        log.debug("job found", extra={"fields": {"jobid": job.jobid}})
         return job
 
     def _revive(self, job: Job, cgroup: Cgroup | None) -> Job:

@@ -159,7 +159,7 @@ class StateKeeper(JobObserver):
         self.works = self._attempt(write, _DISK_TIMEOUT + _TIMEOUT_FOR_A_RUN * len(whole))
         if not self.works:
             return now + _RETRY
-        if is_period_over:
+        if is_period_over or not self._jobs:
             release_free_memory()  # what this write and the scrapes since the last have left
         if not (self._live or self._memos.latest):  # an idle node's meters count on
             return now + _IDLE_PERIOD
