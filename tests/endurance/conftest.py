@@ -20,7 +20,7 @@ def site(tmp_path, request):
         assert request.config.getoption("in_lab"), "the endurance run needs root and cgroup v1"
         kind = real_cgroups.RealCgroupsV2
     with kind(tmp_path / "sys/fs/cgroup") as cgroups:
-        yield Site(tmp_path, cgroups)
+        yield Site(tmp_path, cgroups, is_emulated=request.config.getoption("in_lab"))
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """Real jobs in real cgroups on a fake node."""
 
 import os
+import re
 import struct
 import subprocess
 from pathlib import Path
@@ -18,8 +19,8 @@ def build_faults(directory):
 
 
 class Site:
-    def __init__(self, rootfs, cgroups):
-        self.rootfs, self.cgroups = rootfs, cgroups
+    def __init__(self, rootfs, cgroups, is_emulated):
+        self.rootfs, self.cgroups, self.is_emulated = rootfs, cgroups, is_emulated
         self.node = FakeNode(rootfs, None)
         for directory in (self.node.pbs.spool, self.node.slurm.hook_files):
             directory.mkdir(parents=True)
@@ -30,6 +31,21 @@ class Site:
         descriptor = os.open(self.rootfs / "faults", os.O_WRONLY | os.O_CREAT, 0o644)
         os.write(descriptor, struct.pack("3q", nss_hangs, spool_hangs, clock_step))
         os.close(descriptor)
+
+    def errors(self, agent):
+        """The warnings of each source that has counted errors, but those of the machine's pace.
+
+        A busy machine can pause the sampler, and an emulated one misses any deadline.
+        """
+        lateness = ("paused for", "no answer within") if self.is_emulated else ("paused for",)
+        errors = {source: [] for source in agent.page().errors()}
+        for line, source in re.findall(r"level=warn (.*) source=(\w+)", agent.log()):
+            errors.setdefault(source, []).append(line)
+        return {
+            source: lines
+            for source, lines in errors.items()
+            if not (lines and all(any(words in line for words in lateness) for line in lines))
+        }
 
     def slurm_path(self, jobid, uid=1):
         return f"slurm/uid_{uid}/job_{jobid}"

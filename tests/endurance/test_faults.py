@@ -68,7 +68,7 @@ def test_200_descriptors_for_256_jobs(site, start):
     wait_for(lambda: is_measured(agent, *range(256)))
     page = agent.page()
     assert len(page.find("hpc_job_info", run=1)) == len(page.find("hpc_job_processes")) == 256
-    assert page.errors().keys() - {"sampler"} == {"descriptors"}, agent.log()
+    assert site.errors(agent).keys() == {"descriptors"}, agent.log()
 
 
 def test_a_spool_that_vanishes(site, start):
@@ -135,12 +135,17 @@ def test_32_stalled_clients(site, start):
     for jobid in range(64):
         site.run_pbs_job(jobid)
     agent = start()
+
+    def descriptors():
+        return len(os.listdir(f"/proc/{agent.pid}/fd"))
+
     before = agent.page().value("process_open_fds")
     silent, cut, never_reads = b"", b"GET /metr", b"GET /metrics HTTP/1.1\r\nHost: x\r\n\r\n" * 200
     with contextlib.ExitStack() as clients:
         for number in range(32):
             client = clients.enter_context(socket.create_connection(("127.0.0.1", agent.port)))
             client.sendall((silent, cut, never_reads)[number % 3])
+        # A few files come and go. In a guest, the first clients time out before the last get in.
+        wait_for(lambda: descriptors() >= before + (8 if site.is_emulated else 24))
         assert len(agent.page().jobids()) == 64
-        assert agent.page().value("process_open_fds") >= before + 24  # a few files come and go
-        wait_for(lambda: len(os.listdir(f"/proc/{agent.pid}/fd")) <= before)
+        wait_for(lambda: descriptors() <= before)

@@ -103,7 +103,11 @@ def test_turnover(site, workers, start, request):
 
     agent.page()
     handles, resident, began = at_rest(), [], time.monotonic()
-    scraper, collector, found = Scraper(agent.port, SCRAPE_PAUSE), Collector(agent.port), FoundJobs(agent)
+    scraper, collector, found = (
+        Scraper(agent.port, SCRAPE_PAUSE),
+        Collector(agent.port),
+        FoundJobs(agent),
+    )
     jobs = request.config.getoption("jobs")
     size = min(max(jobs // 100, SMALLEST_WAVE), LARGEST_WAVE)
     part = jobs // CHECKS // size * size
@@ -125,8 +129,7 @@ def test_turnover(site, workers, start, request):
         assert state_mib(site) < MOST_STATE_MIB
 
     assert set(collector.records_of.values()) == {1}
-    warnings = [line for line in agent.log().splitlines() if "level=warn" in line]
-    assert agent.page().errors().keys() <= {"sampler"}, warnings  # a busy machine can pause it
+    assert site.errors(agent) == {}
     assert max(resident[CHECKS // 2 :]) - max(resident[: CHECKS // 2]) <= 2
 
 
