@@ -305,10 +305,10 @@ static void fit_to_budget(struct sampler *sampler) {
 }
 
 /* On the wall clock's grid, but kept on the monotonic one, which no step of time disturbs. */
-static uint64_t next_tick(const struct sampler *sampler) {
+static uint64_t next_tick(const struct sampler *sampler, uint64_t now) {
     uint64_t interval = sampler->interval;
     uint64_t delay = interval - read_clock(CLOCK_REALTIME) % interval;
-    return read_clock(CLOCK_MONOTONIC) + (delay < interval / 16 ? delay + interval : delay);
+    return now + (delay < interval / 16 ? delay + interval : delay);
 }
 
 /* Waits until `deadline`, or with 0 for ever. Returns whether cgroups have signalled. */
@@ -341,13 +341,18 @@ static void *run(void *argument) {
         sampler_lock(sampler);
         if (sampler->stopping) break;
         if (signalled) take_events(sampler);
-        if (deadline && sampler->busy_since >= deadline) {
+        bool is_due = deadline && sampler->busy_since >= deadline;
+        if (is_due) {
             sampler->asleep = !sampler_tick(sampler);
-            if (read_clock(CLOCK_MONOTONIC) - deadline >= SHORTEST_PAUSE) sampler->pauses++;
             fit_to_budget(sampler);
+        }
+        /* One reading for both, so that a pause falls either in this tick or before the next. */
+        uint64_t now = read_clock(CLOCK_MONOTONIC);
+        if (is_due) {
+            sampler->pauses += now - deadline >= SHORTEST_PAUSE;
             deadline = wakes = 0;
         }
-        if (!deadline && !sampler->asleep) deadline = next_tick(sampler);
+        if (!deadline && !sampler->asleep) deadline = next_tick(sampler, now);
         sampler_unlock(sampler);
         sampler->busy_since = 0;
         signalled =
