@@ -36,6 +36,21 @@ def test_looks_give_way_while_the_budget_is_spent(is_spent, share):
     assert 0.6 < looks.cpu_seconds / HOUR / (0.02 * share) < 1.05
 
 
+def test_a_look_that_was_planned_before_the_budget_was_spent_waits_too():
+    looks = DearLooks()
+    planned = looks.round(0).wake_at
+    assert looks.round(1, is_budget_spent=True).wake_at > 2.5 * planned
+    looks.round(planned, is_budget_spent=True)
+    assert looks.cpu_seconds == pytest.approx(len(JOBS) * COST)
+
+
+def test_a_budget_that_is_spent_half_of_the_time_gives_the_mean_share():
+    looks = DearLooks()
+    for now in range(HOUR):
+        looks.round(now, is_budget_spent=now % 120 < 60)
+    assert 0.7 < looks.cpu_seconds / HOUR / (0.02 * (1 / 16 + 1 / 64) / 2) < 1.05
+
+
 def test_a_rise_of_memory_is_still_looked_at_at_once():
     looks = DearLooks()
     looks.round(0, is_budget_spent=True)

@@ -49,6 +49,7 @@ class _Turn:
     looked_at: float = -math.inf
     due: float = -math.inf
     debt: float = 0  # CPU time that its share had not yet covered then
+    has_risen: bool = False  # its memory, since then
 
 
 class LooksCollector(Collector):
@@ -68,18 +69,16 @@ class LooksCollector(Collector):
         self._begin = begin
         self._turns: dict[JobKey, _Turn] = {}
         self._share = self._savings = 0.0
+        self._is_budget_spent = False
 
     def collect(self, round: Round) -> Report:
         live = self._follow(round)
-        sampling = self._sampling
-        of_a_job = sampling.budget / max(1, len(live))
-        share = sampling.least_look_share if round.is_budget_spent else sampling.look_share
-        self._share = share * of_a_job
-        self._savings = _LEAST_SAVINGS + _SECONDS_SAVED * sampling.look_share * of_a_job
+        self._share_out(round, live)
         report, now = Report(), round.now
         for job, turn in live:
             if job.key in round.risen:
-                turn.due = self._affordable_at(turn, self._savings)
+                turn.has_risen = True
+                turn.due = self._next_look(job, turn)
             if turn.due <= now:
                 self._look(job, turn, now, report)
         until = self._cpu_time() + (_LONGEST_AT_SCRAPE if self._is_in_a_hurry else math.inf)
@@ -106,16 +105,38 @@ class LooksCollector(Collector):
                     live.append((job, turn))
         return live
 
+    def _share_out(self, round: Round, live: Sequence[tuple[JobView, _Turn]]) -> None:
+        sampling, before = self._sampling, self._share
+        of_a_job = sampling.budget / max(1, len(live))
+        share = sampling.least_look_share if round.is_budget_spent else sampling.look_share
+        self._share = share * of_a_job
+        self._savings = _LEAST_SAVINGS + _SECONDS_SAVED * sampling.look_share * of_a_job
+        if round.is_budget_spent == self._is_budget_spent:
+            return
+        self._is_budget_spent = round.is_budget_spent
+        for job, turn in live:
+            if turn.looked_at > -math.inf:
+                # The time until now has paid at the earlier share.
+                turn.debt += (round.now - turn.looked_at) * (self._share - before)
+                turn.due = self._next_look(job, turn)
+
     def _look(self, job: JobView, turn: _Turn, now: float, report: Report) -> None:
         before = self._cpu_time()
         turn.looks.look(job, self._services.processes_of(job), now, report)
         unpaid = max(0, turn.debt - (now - turn.looked_at) * self._share)
         turn.debt, turn.looked_at = unpaid + self._cpu_time() - before, now
-        period = self._period(job, now)
+        turn.has_risen = False
+        turn.due = self._next_look(job, turn)
+
+    def _next_look(self, job: JobView, turn: _Turn) -> float:
+        if turn.has_risen:
+            return self._affordable_at(turn, self._savings)
+        last = turn.looked_at
+        period = self._period(job, last)
         # After half a period at least, so that frequent scrapes spare an old job's own rounds.
-        earliest = max(now + period / 2, self._usually_affordable_at(job, turn, now))
+        earliest = max(last + period / 2, self._usually_affordable_at(job, turn, last))
         # On multiples of a power of two, so that one round serves many jobs.
-        turn.due = period * (earliest // period + 1) if self._sampling.interval else math.inf
+        return period * (earliest // period + 1) if self._sampling.interval else math.inf
 
     def _period(self, job: JobView, now: float) -> float:
         age = now - job.found_at if job.found_time else math.inf
