@@ -57,8 +57,8 @@ static bool descend(struct walk *walk, int directory, int depth, visitor *visit,
 
     /* The system call itself, since opendir allocates. */
     _Alignas(struct dirent64) char entries[4096];
-    long length = 0;
-    while (unseen && (length = syscall(SYS_getdents64, directory, entries, sizeof entries)) > 0) {
+    long length;
+    while ((length = syscall(SYS_getdents64, directory, entries, sizeof entries)) > 0) {
         for (long at = 0; at < length;) {
             const struct dirent64 *entry = (struct dirent64 *)(entries + at);
             at += entry->d_reclen;
@@ -76,6 +76,8 @@ static bool descend(struct walk *walk, int directory, int depth, visitor *visit,
             close(child);
             if (!go_on) return false;
         }
+        /* The count alone will not do, since a cgroup made meanwhile displaces an older one. */
+        if (!unseen && length + sizeof(struct dirent64) <= sizeof entries) break;
     }
     return length >= 0 || tolerate(walk, errno);
 }
