@@ -29,7 +29,7 @@ def measure(guest: Guest, flags: argparse.Namespace) -> None:
         ["tar", "-cf", guest.shared / "bench.tar", *_FOR_THE_GUEST], cwd=ROOT, check=True
     )
     command = ["python3", "-m", "benchmarks.large_guest", str(flags.jobs or flags.cpus)]
-    command += [f"--cache={flags.cache}"]
+    command += [str(flags.minutes), f"--cache={flags.cache}"]
     if flags.cgroup_exporter:
         guest.run(f"install {guest.share(flags.cgroup_exporter)} /usr/local/bin/peer")
         command.append("--peer=/usr/local/bin/peer")
@@ -41,6 +41,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cpus", type=int, default=128, help="at most 255")
     parser.add_argument("--jobs", type=int, help="default: one for each CPU")
+    parser.add_argument("--minutes", type=int, default=5, help="for which the agent is measured")
     parser.add_argument("--cache", type=int, default=0, help="MiB of page cache in each job")
     parser.add_argument("--cgroup_exporter", type=Path, metavar="BINARY")
     flags = parser.parse_args()

@@ -13,7 +13,7 @@ from tests.support.exporters import Exporter
 from tests.support.waiting import wait_for
 
 SCOPE = Path("/sys/fs/cgroup/system.slice/slurmstepd.scope")
-SCRAPE_INTERVAL, SETTLING_SCRAPES, SCRAPES = 15, 2, 4
+SCRAPE_INTERVAL, SETTLING_SCRAPES = 15, 2
 SPIKES, SPIKE_MIB = 10, 24
 # The agent, with its threads' names given to the kernel, so that their times can be told apart.
 _AGENT = """
@@ -75,15 +75,15 @@ def scrape_ms(exporter: Exporter) -> float:
     return (exporter.cpu_seconds() - before) * 1e3
 
 
-def measure_agent(jobs: int) -> float:
+def measure_agent(jobs: int, intervals: int) -> float:
     """With its defaults. Returns the milliseconds that it takes in a scrape interval."""
     with Exporter(["python3", "-c", _AGENT]) as agent:
         began, scrapes = time.monotonic(), []
-        for number in range(1, SETTLING_SCRAPES + SCRAPES + 1):
+        for number in range(1, SETTLING_SCRAPES + intervals + 1):
             if number == SETTLING_SCRAPES + 1:
                 since, before = time.monotonic(), agent.cpu_seconds()
                 threads = thread_nanoseconds(agent.pid)
-            if number == SETTLING_SCRAPES + SCRAPES:
+            if number == SETTLING_SCRAPES + intervals:
                 for job in range(1, min(jobs, SPIKES) + 1):
                     start_in(job, f"exec workload /var/tmp none spike {SPIKE_MIB} 0.25").wait()
                     time.sleep(0.37)
@@ -116,13 +116,15 @@ def floor_ms(jobs: int, name: str) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("jobs", type=int)
+    parser.add_argument("minutes", type=int)
     parser.add_argument("--cache", type=int, default=0)
     parser.add_argument("--peer")
     flags = parser.parse_args()
     possible = Path("/sys/devices/system/cpu/possible").read_text().strip()
     print(f"{flags.jobs} jobs, possible CPUs {possible}, Linux {os.uname().release}")
     with slurm_jobs(flags.jobs, flags.cache):
-        show("15 s in all, ms", ours := measure_agent(flags.jobs))
+        ours = measure_agent(flags.jobs, flags.minutes * 60 // SCRAPE_INTERVAL)
+        show("15 s in all, ms", ours)
         floors = {name: floor_ms(flags.jobs, name) for name in (*_TICK_FILES, "memory.stat")}
         for name, cost in floors.items():
             show(f"The kernel's price of every job's {name}, ms", cost)
