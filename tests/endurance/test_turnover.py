@@ -127,8 +127,8 @@ def test_turnover(site, workers, start, request):
         cost = f"{agent.cpu_seconds():.0f} s of CPU time in {time.monotonic() - began:.0f} s"
         print(f"\n{done} jobs: {sizes}, {handles} descriptors and watches, {cost}", flush=True)
         assert state_mib(site) < MOST_STATE_MIB
+        assert [jobid for jobid, count in collector.records_of.items() if count > 1] == []
 
-    assert set(collector.records_of.values()) == {1}
     assert site.errors(agent) == {}
     assert max(resident[CHECKS // 2 :]) - max(resident[: CHECKS // 2]) <= 2
 

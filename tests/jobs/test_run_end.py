@@ -5,6 +5,7 @@ from unittest.mock import patch
 
 import pytest
 
+from jobmeter.jobs.lookups import Lookups
 from jobmeter.schedulers.pbs.node import PbsNodeSide
 
 
@@ -51,6 +52,40 @@ def test_a_run_that_the_epilog_closes_has_its_exit_code(node, start, ends):
         assert len(ends()) == restarts + 1
     agent.skip(200)
     assert [(end["run"], end["exit_code"]) for end in ends()] == [(1, 3), (2, 4)]
+
+
+@pytest.mark.parametrize("ending", ["epilog", "no file", "pbs"])
+@pytest.mark.parametrize("is_removed", [False, True])
+def test_a_job_that_ends_before_its_cgroup_is_reviewed_is_one_run(
+    v1, start, ends, ending, is_removed
+):
+    side = v1.pbs if ending == "pbs" else v1.slurm
+    v1.pbs.spool.mkdir(parents=True)
+    agent = start(v1)
+    file = v1.pbs.job(7) if ending == "pbs" else v1.slurm.prolog(7)
+    agent.wait(0.2)
+    cgroup = side.cgroup(7, cpu=2)
+    with patch.object(Lookups, "work"):  # busy with other jobs
+        agent.wait(0.2)
+        cgroup.remove() if is_removed else cgroup.set(pids=[])
+        if ending == "epilog":
+            v1.slurm.epilog(7, at=agent.time())
+        else:
+            (file or v1.slurm.hook_files / "7").unlink()
+        agent.wait(0.2)
+    agent.skip(200)
+    assert [(end.get("run"), end.get("cpu_seconds")) for end in ends()] == [(1, 2)]
+
+
+def test_a_cgroup_made_after_the_epilog_is_another_run(node, start, ends):
+    agent = start(node)
+    node.slurm.prolog(7)
+    agent.wait(0.2)
+    node.slurm.epilog(7, at=agent.time())
+    agent.pass_time(150)
+    node.slurm.cgroup(7, cpu=2)
+    agent.skip(200)
+    assert [(end.get("run"), end.get("cpu_seconds")) for end in ends()] == [(1, None)]
 
 
 def test_a_cgroup_that_is_left_could_fill_again(node, start, ends):

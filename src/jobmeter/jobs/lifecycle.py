@@ -294,6 +294,8 @@ class Lifecycle:
             return False
         if cgroup and cgroup.former_job_key == earlier.key:
             return True
+        if cgroup and self._has_ended_without(earlier, cgroup, seen.record):
+            return True
         if earlier.closed:
             return False
         same_run = run is not None and run == earlier.recorded_run
@@ -301,6 +303,13 @@ class Lifecycle:
             return True
         later = (cgroup.facts if cgroup else UNKNOWN).overruled_by(seen.record.facts)
         return seen.scheduler.continues(earlier.facts, later, listed=earlier.live or same_run)
+
+    def _has_ended_without(self, job: Job, cgroup: Cgroup, record: Record) -> bool:
+        """Whether a cgroup that was found while the run lasted is first reviewed after its end."""
+        if job.cgroup_path or job.end_time is None or cgroup.at_start or cgroup.former_job_key:
+            return False
+        found_time = self._clock.time() - (self._clock.monotonic() - cgroup.found_at)
+        return found_time <= min(job.end_time, record.closed_time or math.inf)
 
     def _begin(self, seen: Evidence, cgroup: Cgroup | None) -> Job:
         meter = cgroup.meter if cgroup else self._cgroups.new_meter()
