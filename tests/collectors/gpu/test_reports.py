@@ -139,11 +139,13 @@ def test_slurm_job_exporter_22_a_job_with_no_gpu_on_a_gpu_node(node):
     assert (page.jobids(), held(page, 1), page.log, node.nvml.events()) == (["1"], [], "", [])
 
 
-def test_slurm_job_exporter_51_a_node_with_no_gpu_logs_nothing(bare_node):
+def test_slurm_job_exporter_51_a_node_with_no_gpu_logs_nothing_of_gpus(bare_node):
     bare_node.slurm.configure()
     bare_node.slurm.run_tasks(1, 100)
     done = bare_node.command("metrics", bare_node.gpus.writing, "--log.level=debug")
-    assert done.stderr == ""
+    assert [line.partition(" msg=")[2] for line in done.stderr.splitlines()] == [
+        '"job found" jobid=1'
+    ]
     assert 'hpc_job_running{jobid="1"} 1' in done.stdout
     assert "nvml" not in done.stdout
     assert not bare_node.gpus.mapping.exists()
