@@ -342,6 +342,14 @@ def test_a_malformed_file_is_left_untouched(site, run, tmp_path, content, cause,
     assert file.read_bytes() == content
 
 
+@pytest.mark.parametrize("name", ["[]", "{a: b}"])
+@pytest.mark.parametrize("action", [CONTROLLER, "--remove"])
+def test_a_job_name_that_is_no_text_is_refused(site, run, tmp_path, name, action):
+    (file := tmp_path / "prometheus.yml").write_text(text := f"scrape_configs:\n- job_name: {name}")
+    assert "a job_name is not text" in run(action, f"--merge={file}", status=1)
+    assert file.read_text() == text
+
+
 @pytest.mark.parametrize("key", ["scrape_configs: *jobs", "<<: {scrape_configs: *jobs}"])
 def test_a_list_that_an_anchor_shares_is_left_untouched(site, run, tmp_path, key):
     (file := tmp_path / "prometheus.yml").write_text(text := f"x: &jobs\n- job_name: a\n{key}\n")

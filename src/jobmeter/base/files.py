@@ -32,9 +32,14 @@ def read_text(path: str | Path, follow_links: bool = True) -> str:
     return read_file(path, follow_links).decode("utf-8-sig", "replace")
 
 
+def settings_lines(path: str | Path, follow_links: bool = True) -> list[str]:
+    """Each ends at a NUL, as it does for a scheduler's own reader. No path can hold one."""
+    return [line.partition("\0")[0] for line in read_text(path, follow_links).split("\n")]
+
+
 def read_assignments(path: str | Path, follow_links: bool = True) -> dict[str, str]:
     """The `NAME=value` lines of a file. Raises `OSError`."""
-    lines = (line.partition("=") for line in read_text(path, follow_links).split("\n"))
+    lines = (line.partition("=") for line in settings_lines(path, follow_links))
     return {name.strip(): value.strip() for name, equals, value in lines if equals}
 
 

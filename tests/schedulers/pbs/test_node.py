@@ -212,6 +212,7 @@ def test_a_second_nodes_real_files_give_that_nodes_share(v1, name):
         "\ufeffPBS_SERVER=head\r\n\r\n#PBS_HOME=/old\r\nexport PBS_HOME='/srv/pbs' # local\r\n",
         'PBS_SERVER=head\t# ours\nPBS_HOME="/srv/pbs/"\t# local',
         "pbs_server=head\nPBS_HOME=/elsewhere\nPBS_MOM_HOME=/srv/pbs",
+        "PBS_SERVER=head\nPBS_HOME=/srv/pbs\0\0old\n",
     ],
 )
 def test_pbs_conf_is_read_as_people_write_it(v1, start, text):

@@ -18,6 +18,7 @@ def list_job(node, spool, jobid):
         "\ufeffclustername=Lab\r\n\r\n  SLURMDSPOOLDIR = /srv/spool  # local disk\r\n",
         '#SlurmdSpoolDir=/old\nClusterName=lab SlurmdSpoolDir=\\\n"/srv/spool"',
         "ClusterName=lab\nSlurmdSpoolDir=/srv/%n\n",
+        "ClusterName=lab\nSlurmdSpoolDir=/srv/%n\0\0old\n",
         "Include more.conf\n",
         "Include more.conf\n" * 20,
         "ClusterName=more\nInclude %c.conf\n",

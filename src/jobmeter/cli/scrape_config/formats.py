@@ -221,7 +221,9 @@ def _inherited_interval(config: Config) -> float:
 def _name(job: object) -> object:
     if not isinstance(job, dict):
         raise ValueError("an item of scrape_configs is not a mapping")
-    return job.get("job_name")
+    if isinstance(name := job.get("job_name"), dict | list | set):
+        raise ValueError("a job_name is not text")
+    return name
 
 
 def _receivers(pipelines: Config, name: str) -> list[Any]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
-from jobmeter.base.files import read_text
+from jobmeter.base.files import settings_lines
 from jobmeter.model.node import Node
 from jobmeter.schedulers.slurm.flags import SPOOL
 
@@ -44,10 +44,10 @@ def read_lines(node: Node, file: Path) -> Iterator[dict[str, str]]:
     return _Reader(node).lines((file,))
 
 
-def _whole_lines(text: str) -> Iterator[str]:
+def _whole_lines(file: Path) -> Iterator[str]:
     """Without comments and escapes, and joined where one ends in a backslash."""
     parts = []
-    for line in (*text.split("\n"), ""):
+    for line in (*settings_lines(file), ""):
         uncommented = _BEFORE_COMMENT.match(line)
         assert uncommented
         part = uncommented[0].rstrip()
@@ -69,7 +69,7 @@ class _Reader:
     def lines(self, chain: tuple[Path, ...]) -> Iterator[dict[str, str]]:
         """Those of the last file in a chain of includes."""
         self.files.append(chain[-1])
-        for line in _whole_lines(read_text(chain[-1])):
+        for line in _whole_lines(chain[-1]):
             if include := _INCLUDE.fullmatch(line):
                 yield from self._included(include[1], chain)
             elif found := _SETTING.findall(line):

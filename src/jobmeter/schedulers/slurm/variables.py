@@ -80,8 +80,7 @@ def _is_exclusive(variables: Mapping[str, str]) -> bool | None:
 def slurm_conf(variables: Mapping[str, str]) -> str | None:
     """An absolute path without `..`, which therefore stays under the rootfs."""
     path = variables.get("SLURM_CONF", "")
-    is_usable = path.startswith("/") and "\0" not in path
-    return sys.intern(os.path.normpath(path)) if is_usable else None
+    return sys.intern(os.path.normpath(path)) if path.startswith("/") else None
 
 
 def _prologs_gpus(
