@@ -157,7 +157,7 @@ def _update(old: Config, new: Config) -> None:
 
 def _log_in_for_discovery(jobs: Sequence[Config]) -> None:
     """The list of nodes comes from cluster mode, and so needs what its own scrape job has."""
-    by_name = {str(_name(job)): job for job in jobs}
+    by_name = {_name(job): job for job in jobs}
     cluster = by_name.get(_CLUSTER, {})
     match by_name.get(_NODES):
         case {"http_sd_configs": [{"url": str(url)} as discovery]}:
